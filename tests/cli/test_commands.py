@@ -98,3 +98,17 @@ def test_it_works_with_nowhere_to_keep_compiled_code():
     """This locator finds no folder for a file that is not in a zip."""
     environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "ZipCacheLocator"}
     assert run("solve", "gridworld", "--param", "size=100", "--horizon", 2, env=environment).returncode == 0
+
+
+def test_a_written_result_holds_a_whole_stochastic_policy_and_can_be_read_back(tmp_path):
+    board, out = ["gridworld", "--param", "size=20", "--gamma", "0.5", "--json"], tmp_path / "out.json"
+    first = json.loads(run("solve", *board, "--policy", "uniform", "--out", out).stdout)
+    assert json.loads(out.read_text())["policy"]["19,0"] == dict.fromkeys(("up", "down", "left", "right"), 0.25)
+    assert json.loads(run("solve", *board, "--policy", out).stdout)["values"] == pytest.approx(first["values"])
+
+
+def test_an_environment_and_a_start_distribution_by_their_options():
+    result = json.loads(
+        run("solve", "CliffWalking-v1", "--gamma", 1, "--start", '{"36": 0.5, "35": 0.5}', "--json").stdout
+    )
+    assert result["start_value"] == pytest.approx(-7)

@@ -246,3 +246,15 @@ def test_a_tail_that_matters_is_not_cut_unasked():
     assert solve("10 ** k", max=90) == pytest.approx(math.exp(27), rel=1e-12)
     assert solve("k ** 4") == pytest.approx(309)
     assert solve("k + 7", mean="3 * x") == 7
+
+
+@pytest.mark.parametrize("step", ["x + 0.1", "round(x + 0.08, 1)"])
+def test_a_computed_range_of_decimals(step):
+    dynamics = {
+        "state": [{"name": "x", "values": np.linspace(0, 1, 11).tolist()}],
+        "action": [{"name": "a", "values": [0]}],
+        "next": {"x": step},
+        "terminal": "x == 1",
+        "cost": 1,
+    }
+    assert dp_solver.solve({"gamma": 1, "dynamics": dynamics}).values["0.3"] == pytest.approx(7)

@@ -190,3 +190,15 @@ def test_a_model_is_safe_from_later_changes_to_its_arrays():
     mdp = dp_solver.MDP.from_choices([0, 1], [[1.0]], reward, 0.5)
     reward[0] = 7
     assert dp_solver.solve(mdp).start_value == pytest.approx(2)
+
+
+def test_a_random_map_is_not_taken_for_the_standard_one():
+    with pytest.raises(dp_solver.Refusal, match="desc"):
+        dp_solver.load({"gym": "FrozenLake-v1", "params": {"map_name": None}, "gamma": 0.9})
+
+
+def test_a_state_reward_that_is_never_paid_is_flagged():
+    mdp = {"arrays": {"P": [[[0, 1]], [[0, 0]]], "R": [-1, 10]}, "gamma": 0.9}
+    assert [flag.code for flag in dp_solver.solve(mdp | {"terminal": [1]}).flags] == ["terminal_reward_ignored"]
+    valued = dp_solver.solve(mdp | {"terminal": {1: 10}})
+    assert (valued.start_value, valued.flags) == (pytest.approx(8), [])

@@ -35,6 +35,9 @@ def solve(tmp_path):
         CLEAN.replace("state,action,next,prob", " State,ACTION ,Next State,Probability").replace("true", "TRUE"),
         "My model, version 2\n\n" + CLEAN.replace("\n", "\n,,,,,\n\n"),
         CLEAN.replace("\n", ",,\n"),
+        "".join(f"{number or ''},{line}\n" for number, line in enumerate(CLEAN.splitlines())),
+        "# " + CLEAN.replace("false", "0.0").replace("true", "1.0"),
+        CLEAN.replace("state,action,next", "from,action,to"),
         CLEAN.replace(",false", "").replace("0.5", "50%").replace("-", "−"),
         CLEAN.replace("0.5", '"0,5"').replace("-1.25", "-5/4"),
     ],
@@ -137,3 +140,12 @@ def test_a_server_reads_only_below_its_root(tmp_path):
 def test_a_column_of_remarks_and_full_width_digits(tmp_path):
     (tmp_path / "m.csv").write_text("state,action,Remarks,next,reward\nx,a,stays put,x,－１．５\n", encoding="utf-8")
     assert dp_solver.solve({"file": str(tmp_path / "m.csv"), "gamma": 0.5}).start_value == pytest.approx(-3)
+
+
+def test_a_row_that_is_done_needs_no_next_state(solve):
+    assert solve("state,action,next,reward,done\na,go,b,1,0\nb,go,,4,1\n").values == pytest.approx({"a": 3, "b": 4})
+
+
+def test_a_missing_column_is_named(solve):
+    with pytest.raises(dp_solver.Refusal, match='no column "action"'):
+        solve("state,next,prob,reward\na,a,1,1\n")

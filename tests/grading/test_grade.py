@@ -47,7 +47,7 @@ def test_a_bad_submission_costs_only_its_student(tmp_path, monkeypatch):
         "list": "[1]",
         "deep": "[" * 9000,
         "huge": json.dumps(RIGHT) + " " * 10_000,
-        "nan": '{"q1": {"start_value": NaN}, "2": 1.5, "q9": {}}',
+        "nan": '{"q1": {"start_value": NaN}, "2": "high", "q9": {}}',
         os.fsdecode(b"\xff"): json.dumps(RIGHT),
     }
     for name, text in files.items():
@@ -136,3 +136,51 @@ def test_each_column_goes_to_its_own_question(tmp_path, text):
     (tmp_path / "class.csv").write_text(text.replace("Answer", "Reply").replace("name", "reply"))
     with pytest.raises(dp_solver.Refusal, match=r"eply.* is unknown"):
         dp_solver.grade({"questions": questions}, tmp_path / "class.csv")
+
+
+def graded_sheet(tmp_path, text, name="class.csv"):
+    (tmp_path / name).write_text(text)
+    return dp_solver.grade(ASSIGNMENT, tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "cell", ["['wait', 'wait', 'wait']", "[0 0 0]", "{0: 0, 1: 0, 2: 0}", "wait, wait, wait", "[“wait”, 0, 0]"]
+)
+def test_a_table_as_a_student_pastes_it(tmp_path, cell):
+    assert points(graded_sheet(tmp_path, f'student,Email Address,q1.policy\na,x@y,"{cell}"\n')) == {"a": 1}
+
+
+def test_a_cell_is_never_run(tmp_path):
+    student = graded_sheet(tmp_path, f"student,q1.policy\na,\"[open('{tmp_path}/x', 'w')]\"\n").students[0]
+    assert (student.points, student.note) == (0, "These could not be read: 'q1.policy'.")
+    assert not (tmp_path / "x").exists()
+
+
+def test_two_answers_to_one_question_go_to_review(tmp_path):
+    student = graded_sheet(tmp_path, "student\tq1.start_value\t2\na\t1\t1.5\na\t26.244\t1.5\n", "class.txt").students[0]
+    assert (student.points, student.review) == (1, ["q1"])
+
+
+def test_a_merged_student_cell(tmp_path):
+    book = graded_sheet(tmp_path, "student,question,start_value\na,q1,26.244\n,2,1.5\nb,2,1.5\n")
+    assert points(book) == {"a": 4, "b": 1}
+
+
+def test_a_bare_answer_and_another_case_are_read():
+    assert points(dp_solver.grade(ASSIGNMENT, {"a": {"Q1": RIGHT["q1"], "2": 1.5}})) == {"a": 5}
+
+
+def test_nothing_is_left_out_without_a_word(tmp_path):
+    for name in ("a.json", "b.json.txt", "c.xlsx"):
+        (tmp_path / name).write_text(json.dumps(RIGHT))
+    assert "'b.json.txt', 'c.xlsx'" in dp_solver.grade(ASSIGNMENT, tmp_path).flags[0].message
+    with pytest.raises(dp_solver.Refusal, match="saved as CSV"):
+        dp_solver.grade(ASSIGNMENT, tmp_path / "c.xlsx")
+
+
+def test_a_reachable_scope_neither_shrinks_nor_shows_the_route():
+    question = {"id": "q", "mdp": "cliff_walking", "require": ["values", "policy"], "scope": "reachable"}
+    handin = {"q": {"values": {"3,0": -13}, "policy": {"3,0": "left"}}}
+    mark = dp_solver.grade({"questions": [question]}, {"a": handin}).students[0].marks[0]
+    assert mark.points == 0
+    assert "2,0" not in mark.feedback

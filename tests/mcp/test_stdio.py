@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from dp_solver.mcp.limits import MAX_RESULT_CHARACTERS
+from dp_solver.mcp.fitting import MAX_RESULT_CHARACTERS
 from tests.models import gym_rows, rows
 
 SLOW = {"mdp": {"preset": "gridworld", "params": {"size": 100}}, "textbook": {"sweeps": 10**7}}

@@ -175,3 +175,91 @@ def test_a_small_model_never_loads_the_compiler():
     assert not {"numba", "matplotlib", "mcp"} & set(
         json.loads(subprocess.check_output([sys.executable, "-c", program]))
     )
+
+
+CORRIDOR = {"gamma": 0.5, "grid": {"rows": ["SG"], "cells": {"G": {"terminal": True, "reward": 1}}, "slip_to": "stay"}}
+PAID_LOOP = {
+    "gamma": 0.5,
+    "dynamics": {
+        "state": [{"name": "x", "values": [0]}],
+        "action": [{"name": "a", "values": [0]}],
+        "let": {"pay": 1},
+        "reward": "pay",
+    },
+}
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+@pytest.mark.parametrize(
+    ("mdp", "vary", "values"), [(CORRIDOR, {"slip": [0, 0.5]}, [1, 2 / 3]), (PAID_LOOP, {"pay": [0, 3]}, [0, 6])]
+)
+def test_a_parameter_of_a_form_can_be_varied(mdp, vary, values, by_id):
+    result = dp_solver.solve({"id": dp_solver.solve(mdp).model_id} if by_id else mdp, vary=vary)
+    assert [run.start_value for run in result.runs] == pytest.approx(values)
+
+
+def test_each_varied_run_has_its_flags():
+    result = dp_solver.solve("forest", vary={"gamma": [0.5, 1, 1.1]})
+    assert [(flag.code, flag.message.partition(":")[0]) for flag in result.flags] == [
+        ("gamma_not_below_one", "At gamma = 1"),
+        ("unbounded", "At gamma = 1"),
+        ("gamma_not_below_one", "At gamma = 1.1"),
+    ]
+    assert result.runs[1].start_actions == []
+
+
+def test_terminal_states_by_id_give_the_same_answer_or_a_refusal():
+    mdp = rows("a x b 1 1; b x c 1 2; c x a 1 4", 0.5, terminal={"c": 8})
+    stored = {"id": dp_solver.solve(mdp).model_id}
+    for terminal in ({"c": 2}, {"b": 6, "c": 0}):
+        changes = {"terminal": terminal}
+        assert dp_solver.solve(stored | changes).values == pytest.approx(dp_solver.solve(mdp | changes).values)
+    with pytest.raises(dp_solver.Refusal, match="send the model again"):
+        dp_solver.solve(stored | {"terminal": ["a"]})
+
+
+@pytest.mark.parametrize("mdp", ["gambler", "car_rental", "gridworld"])
+def test_a_policy_array_can_be_passed_back(mdp):
+    best = dp_solver.solve(mdp)
+    assert dp_solver.solve(mdp, policy=best.policy_array).start_value == pytest.approx(best.start_value)
+
+
+def test_integers_that_may_be_names_or_numbers_are_refused():
+    mdp = rows("x 1 x 1 0; x 2 x 1 1; x 3 x 1 5", 0.9)
+    with pytest.raises(dp_solver.Refusal, match="both as the actions' names and as their numbers"):
+        dp_solver.solve(mdp, policy=dp_solver.solve(mdp).policy_array)
+
+
+def test_a_textbook_run_keeps_its_iterate_at_the_time_limit():
+    mdp = {"preset": "gridworld", "params": {"size": 30}}
+    true = dp_solver.solve(mdp, textbook={"sweeps": 300})
+    result = dp_solver.solve(mdp, textbook={"sweeps": 10**7}, time_limit=3)
+    assert result.report.stopped_by == "time_limit"
+    assert abs(result.start_value - true.start_value) <= result.error_bound + true.error_bound
+
+
+def test_the_citation_names_every_method_that_was_used():
+    result = dp_solver.solve({"preset": "gridworld", "params": {"size": 70}, "gamma": 1}, policy="uniform")
+    assert result.report.methods == ["value_iteration", "policy_iteration"]
+    assert "Value iteration, then policy iteration, on 4,900 states" in result.citation
+
+
+@pytest.mark.parametrize("mdp", [rows("s wait s; s sell T 1 10"), {"preset": "gridworld"}])
+def test_average_reward_on_episodes_is_flagged_and_consistent(mdp):
+    result = dp_solver.solve(mdp | {"criterion": "average"}, include=["optimal_actions"])
+    assert "episodes_end" in codes(result.flags)
+    assert all(action in result.optimal_actions[state] for state, action in result.policy.items())
+
+
+def test_the_holes_and_goal_of_an_environment_are_drawn_as_ends():
+    grid = dp_solver.solve({"gym": "FrozenLake-v1", "gamma": 0.99}, include=["grid"]).grid
+    assert [[cell == "*" for cell in row.split()] for row in grid.policy] == [
+        [cell in "HG" for cell in row] for row in ("SFFF", "FHFH", "FFFH", "HFFG")
+    ]
+
+
+def test_the_stopping_rule_fits_the_problem():
+    staged = dp_solver.choose_algorithm(n_states=100, n_actions=4, gamma=0.9, horizon=5000).stopping
+    assert staged.expected_sweeps == staged.max_sweeps == 5000
+    assert dp_solver.choose_algorithm(n_states=100, n_actions=4, gamma=1.5).stopping.expected_sweeps == 0
+    assert codes(dp_solver.choose_algorithm(n_states=10**7, n_actions=1000, gamma=0.9).flags) == {"model_too_large"}

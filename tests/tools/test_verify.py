@@ -240,3 +240,49 @@ def test_a_textbook_run_claims_no_bound_on_an_infinite_state():
     assert dp_solver.solve(mdp, textbook={"theta": 1e-6}).to_dict()["values"]["x"] == "inf"
     swept = dp_solver.solve(mdp, textbook={"sweeps": 4})
     assert (swept.values["x"], swept.status, swept.error_bound) == (10, "not_converged", None)
+
+
+def test_a_table_whose_greedy_policy_earns_nothing_does_not_pass():
+    lake = LAKE | {"params": {"is_slippery": False}}
+    assert verdict(lake, {"q_values": np.ones((16, 4)), "source": "q_learning"}) == "inconclusive"
+
+
+def test_the_true_table_passes_though_its_first_ties_idle():
+    lake = {"gym": "FrozenLake8x8-v1", "gamma": 1}
+    q_values = dp_solver.solve(lake, include=["q_values"]).q_values
+    assert verdict(lake, {"q_values": q_values, "source": "q_learning"}) == "pass"
+
+
+def test_an_untrained_table_is_named_as_that():
+    result = dp_solver.verify(LAKE, {"q_values": np.zeros((16, 4)), "source": "q_learning"})
+    assert "unvisited_states" in codes(result.diagnoses)
+
+
+@pytest.mark.parametrize(("gamma", "expected"), [(0.99999, "pass"), (0.9999999, "inconclusive")])
+def test_a_slow_textbook_run_is_finished_or_not_held_against_the_claim(gamma, expected):
+    sweeps = int(np.log(0.5) / np.log(gamma)) + 2
+    claim = {"start_value": (1 - gamma**sweeps) / (1 - gamma)}
+    assert verdict(rows("x a x 1 1", gamma), claim, target={"textbook": {"theta": 0.5}}) == expected
+
+
+@pytest.mark.parametrize("guess", [0, -2, -3, -5, -7, -8])
+def test_a_guess_of_one_digit_gets_no_diagnosis(guess):
+    assert dp_solver.verify("gridworld", {"start_value": guess}).diagnoses == []
+
+
+def test_a_zero_that_passes_by_the_scale_of_other_states_is_flagged():
+    result = dp_solver.verify(rows("a go T 1 0.4; b go T 1 500", 0.9), {"start_value": 0})
+    assert (result.verdict, codes(result.flags)) == ("pass", {"tolerance_uninformative"})
+
+
+def test_the_episodes_needed_would_pass_a_learner_that_is_on_target():
+    needed = dp_solver.verify(LAKE, {"returns": [1]}).checks[0].episodes_needed
+    assert verdict(LAKE, {"returns": {"successes": round(0.7402 * needed), "episodes": needed}}) == "pass"
+
+
+def test_tables_as_programs_hold_them():
+    shown = dp_solver.solve("gridworld", include=["grid"])
+    values, compass = shown.value_array, dict(zip(("up", "down", "left", "right"), "NSWE", strict=True))
+    for table in (shown.grid.values, dict(enumerate(values.tolist())), values[:, None]):
+        assert verdict("gridworld", {"values": table}) == "pass"
+    assert verdict("gridworld", {"policy": {state: compass[move] for state, move in shown.policy.items()}}) == "pass"

@@ -11,7 +11,7 @@ from dp_solver.answers.question import Question
 from dp_solver.engine.backup import q_values
 from dp_solver.engine.run import Tolerance
 from dp_solver.engine.solution import Solution
-from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Ints, largest_finite
+from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Ints, largest_finite, owners_of
 from dp_solver.model.mdp import MDP
 from dp_solver.model.rules import Flag, Status, status_of
 from dp_solver.model.transforms import with_rewards
@@ -34,6 +34,11 @@ class Answer:
     # For a textbook run: the answer that its iterate is measured against.
     truth: "Answer | None" = None
 
+    @property
+    def proven(self) -> "Answer":
+        """The solution itself, of which a textbook run's values are only an iterate."""
+        return self.truth or self
+
     @cached_property
     def values(self) -> Floats:
         return self.mdp.own_values(self.solution.proof.values)
@@ -55,7 +60,7 @@ class Answer:
     def error(self) -> float:
         """The proof's bound, with the rounding of terminal values and of the mean over the start."""
         mdp, rounding = self.mdp, 0.0
-        if mdp.terminal_values is not None and (mdp.terminal_values % 1 != 0).any() | (self.scale > 2**53):
+        if mdp.terminal_values is not None and ((mdp.terminal_values % 1 != 0).any() or self.scale > 2**53):
             rounding = 4 * UNIT_ROUNDOFF * largest_finite(mdp.terminal_values)
         if len(mdp.start) > 1:
             rounding += 16 * UNIT_ROUNDOFF * self.scale
@@ -64,26 +69,32 @@ class Answer:
     @property
     def bound(self) -> float | None:
         """The error as it is reported: None where none was proven, or no value is finite but a terminal state's."""
-        values = (self.truth or self).values
+        values = self.proven.values
         bounds_nothing = self.status == "no_value" and not np.isfinite(values[~self.mdp.is_terminal]).any()
         return self.error if math.isfinite(self.error) and not bounds_nothing else None
 
     @property
     def status(self) -> Status:
-        has_value = math.isfinite((self.truth or self).start_value) and math.isfinite(self.start_value)
+        has_value = math.isfinite(self.proven.start_value) and math.isfinite(self.start_value)
         return status_of(has_value, self.error, self.tolerance)
+
+    @property
+    def claimed_start(self) -> float | None:
+        """The start's value as it is reported."""
+        return None if self.status == "no_value" else self.start_value
 
     @property
     def noise(self) -> float:
         """How far the values can be from what was asked for, which for a textbook run is the iterate itself."""
-        return 1e-13 * self.scale if self.truth else self.error
+        if self.truth is None:
+            return self.error
+        # The iterate that an unfinished run would have reached is taken to be no further from the truth.
+        return 2 * self.error if self.solution.stopped_by == "no_progress" else 1e-13 * self.scale
 
     @property
     def n_bytes(self) -> int:
-        stages = self.solution.stages
-        return (
-            5000 + 60 * self.mdp.n_states + 10 * len(self.mdp.table.reward) + (0 if stages is None else stages.nbytes)
-        )
+        stages = 0 if self.solution.stages is None else self.solution.stages.nbytes
+        return 5000 + 60 * self.mdp.n_states + 10 * len(self.mdp.table.reward) + stages
 
     def _backup(self, choices: Ints | None) -> Floats:
         """Maximised. With a horizon it is for the first decision, and under the average criterion it is of the bias."""
@@ -94,9 +105,7 @@ class Answer:
 
     def _owners(self, choices: Ints | None) -> Ints:
         process = self.mdp.process
-        return (
-            process.owner if choices is None else np.searchsorted(process.first, choices, "right").astype(np.int32) - 1
-        )
+        return process.owner if choices is None else owners_of(process.first, choices)
 
     def q_of(self, choices: Ints | None = None) -> Floats:
         """One backup of the values, for these choices or for all."""
@@ -119,6 +128,9 @@ class Answer:
             slack = 100 * slack + 1e-10 * largest_finite(self.solution.bias)
         begins = np.flatnonzero(np.diff(owners, prepend=-1))
         best = np.repeat(np.fmax.reduceat(q, begins), np.diff(begins, append=len(q)))
+        if self.solution.bias is not None and self.question.policy is None and self.status == "converged":
+            # The returned action earns the best gain, even where another has more bias.
+            best = np.minimum(best, self._backup(self.policy.choices[owners]))
         with np.errstate(invalid="ignore"):
             tied: Bools = (q == best) | (q >= best - slack - 1e-13 * np.abs(best))
         return tied

@@ -1,20 +1,22 @@
 """What is asked: the arguments that `solve` and `verify`'s target share, and their reading against a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, SkipValidation
 
-from dp_solver.answers.policy import Policy, read_whole_policy
+from dp_solver.answers.policy import Policy
+from dp_solver.answers.policy_table import read_whole_policy
 from dp_solver.answers.tables import read_number, read_values
 from dp_solver.engine.run import Algorithm
 from dp_solver.engine.textbook import Recipe
 from dp_solver.forms.scalars import Boolean, Chance, Count, Number, Positive, Strict, between, is_real
 from dp_solver.model.arrays import Floats
 from dp_solver.model.mdp import MDP
-from dp_solver.model.refusal import quote, refuse
+from dp_solver.model.refusal import refuse
 from dp_solver.model.table import MAX_REWARD
+from dp_solver.model.text import quote
 
 MAX_TEXTBOOK_SWEEPS = 10**7
 
@@ -79,36 +81,32 @@ def _read_initial_values(mdp: MDP, given: Any, where: str) -> Floats:
     return values
 
 
+def _textbook_algorithm(target: Target, book: Textbook) -> Algorithm:
+    """With none named, the settings say which is meant."""
+    if target.policy is not None:
+        return "value_iteration"
+    if target.algorithm != "auto" and target.algorithm != "backward_induction":
+        return target.algorithm
+    if book.evaluation_sweeps:
+        return "modified_policy_iteration"
+    return "value_iteration" if book.initial_policy is None and book.warm_start else "policy_iteration"
+
+
 def _read_recipe(mdp: MDP, target: Target, book: Textbook, where: str) -> Recipe:
     if mdp.horizon is not None or mdp.criterion == "average":
-        mend = 'Leave it out. The values with k decisions to go are "horizon": k.'
+        mend = "Leave it out." if mdp.horizon is None else 'Leave it out. Synchronous sweep k is "horizon": k.'
         raise refuse("invalid_argument", where, "It is for total reward with no horizon.", mend)
     if target.algorithm == "linear_program":
         raise refuse("invalid_argument", where, "The linear program makes no sweeps.", "Leave it out.")
-    algorithm: Any = target.algorithm
-    if algorithm == "auto":
-        asks_for_policies = book.initial_policy is not None or not book.warm_start
-        algorithm = (
-            "modified_policy_iteration"
-            if book.evaluation_sweeps
-            else "policy_iteration"
-            if asks_for_policies
-            else "value_iteration"
-        )
-    algorithm = "value_iteration" if target.policy is not None else algorithm
-    needs = {
+    algorithm = _textbook_algorithm(target, book)
+    is_stray = {
         "evaluation_sweeps": book.evaluation_sweeps is not None and algorithm != "modified_policy_iteration",
         "initial_policy": book.initial_policy is not None and algorithm == "value_iteration",
         "warm_start": not book.warm_start and algorithm != "policy_iteration",
     }
-    for key in filter(needs.__getitem__, needs):
-        run = "evaluating a policy" if target.policy is not None else algorithm
-        raise refuse(
-            "invalid_argument",
-            f"{where}.{key}",
-            f"It does not apply to {run}.",
-            "Leave it out, or change the algorithm.",
-        )
+    if stray := [key for key in is_stray if is_stray[key]]:
+        what = f"It does not apply to {algorithm if target.policy is None else 'evaluating a policy'}."
+        raise refuse("invalid_argument", f"{where}.{stray[0]}", what, "Leave it out, or change the algorithm.")
     if algorithm == "policy_iteration" and book.theta is None and book.sweeps is not None:
         what = "Without theta, policy iteration evaluates by a linear solve and makes no sweeps."
         raise refuse("invalid_argument", f"{where}.sweeps", what, "Add theta, or use modified_policy_iteration.")
@@ -131,15 +129,13 @@ def read_question(mdp: MDP, target: Target, prefix: str = "") -> Question:
     elif target.policy is not None:
         policy = _read_given_policy(mdp, target.policy, f"{prefix}policy")
     algorithm = None if target.algorithm == "auto" or target.algorithm == "backward_induction" else target.algorithm
+    question = Question(algorithm, policy, target.exploration or 0.0)
     if (book := target.textbook) is None:
-        return Question(algorithm, policy, target.exploration or 0.0)
-    where = f"{prefix}textbook"
-    return Question(
-        *(algorithm, policy, target.exploration or 0.0, _read_recipe(mdp, target, book, where)),
-        None
-        if book.initial_values is None
-        else _read_initial_values(mdp, book.initial_values, f"{where}.initial_values"),
-        None
-        if book.initial_policy is None
-        else _read_given_policy(mdp, book.initial_policy, f"{where}.initial_policy"),
+        return question
+    where, values, first = f"{prefix}textbook", book.initial_values, book.initial_policy
+    return replace(
+        question,
+        recipe=_read_recipe(mdp, target, book, where),
+        initial_values=None if values is None else _read_initial_values(mdp, values, f"{where}.initial_values"),
+        initial_policy=None if first is None else _read_given_policy(mdp, first, f"{where}.initial_policy"),
     )

@@ -1,36 +1,15 @@
-"""From a question to its answer: change the model as the question says, and call the engine."""
+"""From a question to its answer: by a textbook run if it asks for one, and else by the tuned methods."""
 
 import time
 from dataclasses import replace
 
-from dp_solver.answers.answer import Answer, default_tolerance
-from dp_solver.answers.policy import Policy, obeying, softened
+from dp_solver.answers.answer import Answer
 from dp_solver.answers.question import Question
 from dp_solver.answers.textbook import follow_textbook
-from dp_solver.answers.tuned import Effort, flags_for, solve_with
+from dp_solver.answers.tuned import Effort, process_for, tuned_answer
 from dp_solver.engine.exact import check_exact_size
-from dp_solver.engine.run import Tolerance
 from dp_solver.model.mdp import MDP
-from dp_solver.model.process import Process
 from dp_solver.model.refusal import refuse
-
-
-def process_for(mdp: MDP, question: Question) -> tuple[Process, Policy | None]:
-    """The process that the question is about, and the policy that it evaluates, if it does."""
-    policy = question.policy
-    if isinstance(policy, str):
-        optimum = answer(mdp, Question(), Effort(sharp=True))
-        if optimum.policy.missing(mdp.process).any() or optimum.solution.stopped_by == "time_limit":
-            raise refuse(
-                "invalid_argument",
-                "policy",
-                "No optimal policy could be found to evaluate.",
-                "Solve without it to see why.",
-            )
-        policy = optimum.policy
-    if policy is not None:
-        return obeying(mdp.process, policy, question.exploration), policy
-    return softened(mdp.process, question.exploration) if question.exploration else mdp.process, None
 
 
 def _check_exact(mdp: MDP, question: Question) -> None:
@@ -48,13 +27,8 @@ def answer(mdp: MDP, question: Question, effort: Effort) -> Answer:
     started = time.perf_counter()
     if effort.exact:
         _check_exact(mdp, question)
-    tolerance = default_tolerance(mdp.largest_reward) if effort.tolerance is None else Tolerance(effort.tolerance)
-    process, evaluated = process_for(mdp, question)
-    if question.recipe is not None and process.gamma <= 1:
-        found = follow_textbook(mdp, process, question, question.recipe, effort, tolerance, evaluated)
+    if question.recipe is not None and mdp.process.gamma <= 1:
+        found = follow_textbook(mdp, question, question.recipe, effort)
     else:
-        solution = solve_with(mdp, process, question, effort, tolerance)
-        flags = flags_for(mdp, solution.classes, evaluated)
-        policy = evaluated or Policy(solution.proof.policy)
-        found = Answer(mdp, question, replace(solution, classes=None), policy, tolerance, tuple(flags))
+        found = tuned_answer(mdp, question, effort, effort.tolerance_for(mdp), *process_for(mdp, question))
     return replace(found, seconds=time.perf_counter() - started)

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 
 from dp_solver.answers.layout import Layout, arrow_of, layout_of
-from dp_solver.forms.scalars import is_finite, is_real, parse_number
+from dp_solver.forms.scalars import is_finite, is_list, is_real, parse_number
 from dp_solver.model.arrays import Bools, Floats
 from dp_solver.model.budget import checkpoint
 from dp_solver.model.mdp import MDP
-from dp_solver.model.names import Names, ProductNames
-from dp_solver.model.refusal import Problem, Refusal, quote, refuse, refuse_any
+from dp_solver.model.names import Names, NumberedNames, ProductNames, unknown_state
+from dp_solver.model.refusal import Refusal, refuse, refuse_any
+from dp_solver.model.text import quote
 
-LIST = list, tuple, np.ndarray
-_WORDS = {
-    "inf": math.inf,
-    "+inf": math.inf,
-    "infinity": math.inf,
-    "∞": math.inf,
-    "undefined": math.nan,
-    "nan": math.nan,
+_INFINITIES = ("inf", "infinity", "∞")
+_WORDS = {sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in _INFINITIES}
+_WORDS |= {"undefined": math.nan, "nan": math.nan}
+_SPELLINGS = {
+    "↑": "↑ ^ u up n north 上",
+    "↓": "↓ v d down s south 下",
+    "←": "← < l left w west 左",
+    "→": "→ > r right e east 右",
 }
-_WORDS |= {f"-{word}": -math.inf for word in ("inf", "infinity", "∞")}
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Numbers:
     given: Bools
 
 
-def is_list(item: Any) -> bool:
-    return isinstance(item, LIST) and getattr(item, "ndim", 1) > 0
+def at_state(mdp: MDP, state: int, where: str) -> str:
+    return f"{where}, state {quote(mdp.states[state])}"
 
 
 def find_name(names: Names, key: Any) -> int | None:
@@ -60,10 +60,15 @@ def _wrong_length(mdp: MDP, table: Any, where: str) -> Refusal:
 
 def _by_name(mdp: MDP, table: Mapping[Any, Any], where: str) -> Iterator[tuple[int, Any]]:
     unknown, seen, layout = [], set(), layout_of(mdp)
+    # Programs number a board's cells by rows. With walls it is open whether those count.
+    cells = NumberedNames(range(mdp.n_states if layout and layout.state_at.size == mdp.n_states else 0))
     for count, (key, item) in enumerate(table.items()):
         if not count % 4096:
             checkpoint()
-        if (state := find_name(mdp.states, key)) is None:
+        state = find_name(mdp.states, key)
+        if state is None and layout and (cell := cells.find(str(key))) is not None:
+            state = int(layout.state_at.flat[cell])
+        if state is None:
             if not (layout and item in (None, 0, "#", "") and _is_wall(layout, key)):
                 unknown.append(key)
         elif state in seen:
@@ -73,10 +78,7 @@ def _by_name(mdp: MDP, table: Mapping[Any, Any], where: str) -> Iterator[tuple[i
         else:
             seen.add(state)
             yield state, item
-    refuse_any(
-        "invalid_argument",
-        (Problem(where, f"There is no state {quote(key)}.", mdp.states.hint(str(key))) for key in unknown),
-    )
+    refuse_any("invalid_argument", (unknown_state(mdp.states, key, where) for key in unknown))
 
 
 def _is_wall(layout: Layout, key: Any) -> bool:
@@ -92,6 +94,9 @@ def entries(mdp: MDP, table: Any, where: str) -> Iterator[tuple[int, Any]]:
             "invalid_argument", where, f"It is {quote(table)}.", "Give a map by state, or a list in state order."
         )
     layout = layout_of(mdp)
+    if layout and len(table) == len(layout.state_at) != mdp.n_states and all(isinstance(row, str) for row in table):
+        # A board may be one string for each row, with or without spaces between the cells.
+        table = [row.split() if " " in row.strip() else list(row) for row in table]
     # With a single column a list of lists is as likely one entry for each state, and is left as that.
     if layout and _is_board(table, layout) and (len(table) != mdp.n_states or layout.state_at.shape[1] == 1):
         table = [item for row in table for item in row]
@@ -103,6 +108,8 @@ def entries(mdp: MDP, table: Any, where: str) -> Iterator[tuple[int, Any]]:
 
 
 def read_number(item: Any, where: str) -> float:
+    # A column vector, or a network's output, holds each number in a list of its own.
+    item = item[0] if is_list(item) and len(item) == 1 else item
     if is_finite(item) or (is_real(item) and not isinstance(item, int)):
         return float(item)
     if isinstance(item, str):
@@ -133,9 +140,7 @@ def read_values(mdp: MDP, table: Any, where: str) -> Numbers:
     values, given = np.zeros(mdp.n_states), np.zeros(mdp.n_states, np.bool_)
     for state, item in entries(mdp, table, where):
         if item is not None:
-            values[state] = (
-                item if type(item) is float else read_number(item, f"{where}, state {quote(mdp.states[state])}")
-            )
+            values[state] = item if type(item) is float else read_number(item, at_state(mdp, state, where))
             given[state] = True
     return Numbers(values, given)
 
@@ -149,16 +154,9 @@ def by_action(mdp: MDP, state: int, row: Any, where: str) -> Iterator[tuple[int,
     elif is_list(row) and len(row) in (mdp.n_actions, len(choices)):
         pairs = list(zip(range(len(row)) if len(row) == mdp.n_actions else choices, row, strict=True))
     else:
-        mend = f"Give a map by action, or a list of {mdp.n_actions} in the order {_first_actions(mdp)}."
+        mend = f"Give a map by action, or a list of {mdp.n_actions} in the order {mdp.actions.first_few(8)}."
         raise refuse("invalid_argument", where, f"It is {quote(row)}.", mend)
     return ((choices.get(action, -1), item) for action, item in pairs if item is not None)
-
-
-def _first_actions(mdp: MDP) -> str:
-    return ", ".join(quote(mdp.actions[action]) for action in range(min(mdp.n_actions, 8)))
-
-
-_SPELLINGS = {"↑": "↑ ^ u up north", "↓": "↓ v d down south", "←": "← < l left west", "→": "→ > r right east"}
 
 
 def find_action(mdp: MDP, key: Any, where: str) -> int:
@@ -168,19 +166,12 @@ def find_action(mdp: MDP, key: Any, where: str) -> int:
         return action
     text = str(key).strip().lower()
     names = [mdp.actions[action] for action in range(min(mdp.n_actions, 1000))]
-    if (
-        text.isascii()
-        and text.isdigit()
-        and len(text) < 9
-        and int(text) < mdp.n_actions
-        and not any(name.lstrip("-").isdigit() for name in names)
-    ):
+    is_number = text.isascii() and text.isdigit() and len(text) < 9 and int(text) < mdp.n_actions
+    # Where names are numbers too, a number that is no name is a mistake.
+    if is_number and not any(name.lstrip("-").isdigit() for name in names):
         return int(text)
-    matches = [
-        a
-        for a, name in enumerate(names)
-        if text == name.lower() or text in _SPELLINGS.get(arrow_of(mdp, a) or "", "").split()
-    ]
+    spellings = ([name.lower(), *_SPELLINGS.get(arrow_of(mdp, a) or "", "").split()] for a, name in enumerate(names))
+    matches = [action for action, words in enumerate(spellings) if text in words]
     if len(matches) == 1:
         return matches[0]
     raise refuse("invalid_argument", where, f"There is no action {quote(key)}.", mdp.actions.hint(str(key)))
@@ -190,12 +181,15 @@ def read_q_values(mdp: MDP, table: Any, where: str) -> Numbers:
     """One number for each choice."""
     process = mdp.process
     if (matrix := _as_array(table, (mdp.n_states, mdp.n_actions))) is not None:
-        return Numbers(matrix[process.owner, mdp.action_of_choice], np.ones(process.n_choices, np.bool_))
+        return Numbers(matrix[process.owner, mdp.action_of_choice], process.every_choice())
+    has_row_an_action = is_list(table) and len(table) == mdp.n_actions != mdp.n_states and is_list(table[0])
+    if has_row_an_action and len(table[0]) == mdp.n_states and not is_list(table[0][0]):
+        raise refuse("invalid_argument", where, "It is actions by states.", "Transpose it, to states by actions.")
     # The last place takes the entries of illegal actions.
     values, given = np.zeros(process.n_choices + 1), np.zeros(process.n_choices + 1, np.bool_)
     for state, row in entries(mdp, table, where):
         if row is not None and not mdp.is_terminal[state]:
-            place = f"{where}, state {quote(mdp.states[state])}"
+            place = at_state(mdp, state, where)
             for choice, item in by_action(mdp, state, row, place):
                 values[choice], given[choice] = read_number(item, place), True
     return Numbers(values[:-1], given[:-1])

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from dp_solver.answers.answer import Answer, default_tolerance
+from dp_solver.answers.loops import loop_findings
 from dp_solver.answers.policy import Policy, obeying
 from dp_solver.answers.question import Question
-from dp_solver.answers.tuned import Effort, flags_for, solve_with, tracer
-from dp_solver.engine.run import NOISE, Run, Tally, Tolerance
-from dp_solver.engine.solution import Solution, unproven
+from dp_solver.answers.tuned import Effort, process_for, solve_with, tracer, tuned_answer
+from dp_solver.engine.run import NOISE, Run, StoppedBy, Tolerance
+from dp_solver.engine.solution import Solution
 from dp_solver.engine.textbook import Course, Recipe
+from dp_solver.model.arrays import Ints
 from dp_solver.model.budget import OutOfTime, grace
 from dp_solver.model.mdp import MDP
 from dp_solver.model.process import Process
@@ -23,86 +25,86 @@ from dp_solver.proof.bound import ROUND_UP, Proof
 def start_course(
     mdp: MDP, process: Process, question: Question, recipe: Recipe, effort: Effort, diverges: bool = False
 ) -> Course:
-    initial = (
-        np.zeros(process.n_states) if question.initial_values is None else mdp.process_values(question.initial_values)
-    )
-    run, first = Run(process, initial, Tolerance(0.0), Tally(), tracer(mdp, effort)), question.initial_policy
+    given, first = question.initial_values, question.initial_policy
+    initial = np.zeros(process.n_states) if given is None else mdp.process_values(given)
+    run = Run(process, initial, Tolerance(0.0), traced=tracer(mdp, effort))
     if first is not None and first.weights is None:
         run.policy = first.choices
     return Course(run, recipe, None if first is None else obeying(process, first), diverges)
 
 
-def follow_textbook(
-    mdp: MDP,
-    process: Process,
-    question: Question,
-    recipe: Recipe,
-    effort: Effort,
-    tolerance: Tolerance,
-    evaluated: Policy | None,
-) -> Answer:
-    """The run's own values, bounded by their distance from a proven solution."""
-    gamma, plain = process.gamma, Question()
+def _loss_of(mdp: MDP, process: Process, policy: Ints, truth: Answer) -> float:
+    optimum = truth.solution.proof
+    if np.array_equal(policy, optimum.policy):
+        return optimum.loss
+    try:
+        earned = solve_with(mdp, follow(process, policy), Question(), Effort(), truth.asked_tolerance).proof
+    except OutOfTime:
+        return math.inf
+    with np.errstate(invalid="ignore"):
+        gap = float((optimum.values - earned.values).max(where=np.isfinite(optimum.values), initial=0.0))
+    return (gap + optimum.error + earned.error) * ROUND_UP if math.isfinite(gap) else math.inf
+
+
+def _bound(mdp: MDP, course: Course, stopped_by: StoppedBy, truth: Answer) -> Proof:
+    """The iterate is off by at most its distance from the proven values, plus their own error."""
+    run, optimum = course.run, truth.solution.proof
+    with grace(math.inf):
+        policy = run.policy if course.endless and run.policy is not None else course.greedy()
+    finite = np.isfinite(optimum.values)
+    values, distance = run.values, float(np.abs(run.values - optimum.values).max(where=finite, initial=0.0))
+    # An iterate is no bound on an infinite value, so it is shown there only if that sweep was asked for.
+    if stopped_by != "sweeps":
+        values = np.where(finite, values, optimum.values)
+    elif not finite.all():
+        distance = math.inf
+    error = (distance + optimum.error) * ROUND_UP if math.isfinite(distance) else math.inf
+    return Proof(values, policy, error, _loss_of(mdp, run.process, policy, truth), run.residual)
+
+
+def _why_endless(found: Answer, course: Course) -> str | None:
+    """At gamma = 1, what to say of a policy that does not end."""
+    question, proof, truth = found.question, found.solution.proof, found.proven
+    if course.endless:
+        policy = question.initial_policy if course.run.policy is None else Policy(course.run.policy)
+        with grace(math.inf):
+            loop = loop_findings(found.mdp, course.endless, policy)[0].message
+        return (
+            f"The policy of round {course.run.tally.iterations + 1} never ends, so its evaluation cannot. {loop} "
+            "Start from a policy that ends, or leave out textbook."
+        )
+    if question.policy is not None and course.stopped_by != "sweeps" and not np.isfinite(truth.values).all():
+        return "The policy does not always end, so its evaluation cannot."
+    if proof.error < 1e-3 * truth.scale < proof.loss / 100:
+        return "Taking the first action on ties gives a policy that idles, and does not earn these values."
+    return None
+
+
+def follow_textbook(mdp: MDP, question: Question, recipe: Recipe, effort: Effort) -> Answer:
+    process, evaluated = process_for(mdp, question)
+    gamma, tolerance = process.gamma, effort.tolerance_for(mdp)
     if effort.tolerance is None and recipe.theta is not None and gamma < 1:
         tolerance = Tolerance(recipe.theta / (1 - gamma))
-    sharp = Effort(sharp=True)
     default = default_tolerance(mdp.largest_reward)
-    aim = Tolerance(min(default.absolute, tolerance.absolute), min(default.relative, tolerance.relative or 1.0))
-    reference = solve_with(mdp, process, plain, sharp, aim)
-    flags = flags_for(mdp, reference.classes, evaluated)
-    truth = Answer(mdp, plain, replace(reference, classes=None), evaluated or Policy(reference.proof.policy), aim)
-    has_no_stop = recipe.theta is None and recipe.sweeps is None and recipe.algorithm != "policy_iteration"
+    aim = Tolerance(min(default.absolute, tolerance.absolute), default.relative)
+    truth = tuned_answer(mdp, Question(), Effort(sharp=True), aim, process, evaluated)
+    has_no_stop = not recipe.has_stop and recipe.algorithm != "policy_iteration"
     if has_no_stop:
         theta = tolerance.at(truth.values) * (1 - gamma if gamma < 1 else 1e-6)
         recipe = replace(recipe, theta=max(theta, NOISE * truth.scale))
 
-    finite = np.isfinite(reference.proof.values)
-    course = start_course(mdp, process, question, recipe, effort, diverges=not finite.all())
+    course = start_course(mdp, process, question, recipe, effort, diverges=not np.isfinite(truth.values).all())
     try:
         for _ in course:
             pass
-        stopped_by = "tolerance" if has_no_stop and course.stopped_by == "theta" else course.stopped_by
+        stopped_by = course.stopped_by
     except OutOfTime:
         stopped_by = "time_limit"
-    run = course.run
-    with grace(math.inf):
-        policy = run.policy if course.endless and run.policy is not None else course.greedy()
-    distance = float(np.abs(run.values - reference.proof.values).max(where=finite, initial=0.0))
-    # An iterate is no bound on an infinite value, so it is shown there only if that sweep was asked for.
-    values = run.values if stopped_by == "sweeps" else np.where(finite, run.values, reference.proof.values)
-    distance = math.inf if stopped_by == "sweeps" and not finite.all() else distance
-    proof = Proof(values, policy, (distance + reference.proof.error) * ROUND_UP, reference.proof.loss, run.residual)
-    if not np.array_equal(policy, reference.proof.policy):
-        proof = replace(proof, loss=_loss_of(mdp, follow(process, policy), reference, aim))
-    if course.endless:
-        loop = flags_for(mdp, course.endless, Policy(policy) if run.policy is not None else question.initial_policy)[
-            0
-        ].message
-        message = f"The policy of round {run.tally.iterations + 1} never ends, so its evaluation cannot."
-        message += f" {loop.partition(' Give a')[0]}"
-        flags.append(Flag("never_terminates", f"{message} Start from a policy that ends, or leave out textbook."))
-    elif gamma == 1 and not finite.all() and evaluated and recipe.sweeps is None:
-        flags.append(Flag("never_terminates", "The policy does not always end, so its evaluation cannot."))
-    elif gamma == 1 and proof.error < 1e-3 * truth.scale < proof.loss / 100:
-        flags.append(
-            Flag(
-                "never_terminates",
-                "Taking the first action on ties gives a policy that idles, and does not earn these values.",
-            )
-        )
-    if not np.isfinite(proof.error):
-        proof = replace(unproven(values, policy, run.residual), loss=proof.loss)
-    solution = Solution(proof, reference.guarantee, stopped_by, run.tally)
-    if stopped_by == "tolerance" and proof.error > tolerance.at(run.values):
-        solution = replace(solution, stopped_by="no_progress")
-    return Answer(mdp, question, solution, evaluated or Policy(policy), tolerance, tuple(flags), truth=truth)
-
-
-def _loss_of(mdp: MDP, chain: Process, optimum: Solution, tolerance: Tolerance) -> float:
-    try:
-        earned = solve_with(mdp, chain, Question(), Effort(), tolerance).proof
-    except OutOfTime:
-        return math.inf
-    with np.errstate(invalid="ignore"):
-        gap = float((optimum.proof.values - earned.values).max(where=np.isfinite(optimum.proof.values), initial=0.0))
-    return (gap + optimum.proof.error + earned.error) * ROUND_UP if math.isfinite(gap) else math.inf
+    proof = _bound(mdp, course, stopped_by, truth)
+    if has_no_stop and stopped_by == "theta":
+        stopped_by = "tolerance" if proof.error <= tolerance.at(course.run.values) else "no_progress"
+    solution = Solution(proof, truth.solution.guarantee, stopped_by, course.run.tally)
+    found = Answer(mdp, question, solution, evaluated or Policy(proof.policy), tolerance, truth.flags, truth=truth)
+    if gamma == 1 and (message := _why_endless(found, course)):
+        return replace(found, flags=(*found.flags, Flag("never_terminates", message)))
+    return found

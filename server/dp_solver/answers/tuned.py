@@ -1,23 +1,22 @@
-"""Calling the engine's tuned methods for a model, with as much effort as was asked."""
+"""Change the model as a question says, and call the engine's tuned methods with as much effort as was asked."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from dp_solver.answers.answer import Answer, default_tolerance
 from dp_solver.answers.loops import loop_flags
-from dp_solver.answers.policy import Policy
+from dp_solver.answers.policy import Policy, obeying, softened
 from dp_solver.answers.question import Question
 from dp_solver.engine.exact import solve_exactly
 from dp_solver.engine.run import Tolerance
 from dp_solver.engine.solution import Request, Solution, meets
 from dp_solver.engine.solve import rescue, solve_process
 from dp_solver.model.arrays import UNIT_ROUNDOFF, Floats, largest_finite
-from dp_solver.model.budget import OutOfTime, grace
+from dp_solver.model.budget import OutOfTime
 from dp_solver.model.mdp import MDP
 from dp_solver.model.process import Process
-from dp_solver.model.refusal import quote
-from dp_solver.model.rules import Flag
-from dp_solver.proof.classes import Classes
+from dp_solver.model.refusal import refuse
 
 
 @dataclass(frozen=True)
@@ -32,21 +31,8 @@ class Effort:
     # The values are only to be compared with a claim, so a missed tolerance is not worth rationals.
     rough: bool = False
 
-
-def flags_for(mdp: MDP, classes: Classes | None, policy: Policy | None) -> list[Flag]:
-    def name(choice: int) -> str:
-        assert classes is not None
-        if policy is None:
-            return mdp.name_choice(choice)
-        state = int(classes.process.owner[choice])
-        return (
-            f"state {quote(mdp.states[state])}"
-            if policy.weights is not None
-            else mdp.name_choice(policy.choices[state])
-        )
-
-    with grace(math.inf):
-        return [] if classes is None else loop_flags(mdp, classes, name)
+    def tolerance_for(self, mdp: MDP) -> Tolerance:
+        return default_tolerance(mdp.largest_reward) if self.tolerance is None else Tolerance(self.tolerance)
 
 
 def tracer(mdp: MDP, effort: Effort) -> Callable[[Floats], float] | None:
@@ -56,11 +42,7 @@ def tracer(mdp: MDP, effort: Effort) -> Callable[[Floats], float] | None:
 
 def solve_with(mdp: MDP, process: Process, question: Question, effort: Effort, tolerance: Tolerance) -> Solution:
     """Solve a process of this model under the model's criterion."""
-    aim = (
-        Tolerance(tolerance.absolute * 1e-4, min(max(tolerance.relative, 1e-9) * 1e-3, 1e-12))
-        if effort.sharp
-        else tolerance
-    )
+    aim = Tolerance(tolerance.absolute * 1e-4, 1e-12) if effort.sharp else tolerance
     request = Request(aim, question.algorithm, tracer(mdp, effort))
     solution = solve_process(process, request, mdp.horizon, mdp.criterion == "average")
     if effort.sharp and meets(solution.proof, tolerance):
@@ -76,3 +58,26 @@ def solve_with(mdp: MDP, process: Process, question: Question, effort: Effort, t
         reachable = tolerance.at(solution.proof.values) >= UNIT_ROUNDOFF * largest_finite(solution.proof.values) / 4
         return rescue(process, mdp.horizon, solution) if reachable or solution.proof.error == math.inf else solution
     return solution
+
+
+def tuned_answer(
+    mdp: MDP, question: Question, effort: Effort, tolerance: Tolerance, process: Process, evaluated: Policy | None
+) -> Answer:
+    """The last two arguments are what `process_for` returns."""
+    solution = solve_with(mdp, process, question, effort, tolerance)
+    policy, flags = evaluated or Policy(solution.proof.policy), loop_flags(mdp, solution.classes, evaluated)
+    return Answer(mdp, question, replace(solution, classes=None), policy, tolerance, tuple(flags))
+
+
+def process_for(mdp: MDP, question: Question) -> tuple[Process, Policy | None]:
+    """The process that the question is about, and the policy that it evaluates, if it does."""
+    policy, effort = question.policy, Effort(sharp=True)
+    if isinstance(policy, str):
+        optimum = tuned_answer(mdp, Question(), effort, effort.tolerance_for(mdp), mdp.process, None)
+        if optimum.policy.missing(mdp.process).any() or optimum.solution.stopped_by == "time_limit":
+            what = "No optimal policy could be found to evaluate."
+            raise refuse("invalid_argument", "policy", what, "Solve without it to see why.")
+        policy = optimum.policy
+    if policy is not None:
+        return obeying(mdp.process, policy, question.exploration), policy
+    return softened(mdp.process, question.exploration) if question.exploration else mdp.process, None

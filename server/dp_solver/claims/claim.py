@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 from pydantic import Field, SkipValidation
 
-from dp_solver.answers.policy import Policy, read_policy
+from dp_solver.answers.policy import Policy
+from dp_solver.answers.policy_table import read_policy
 from dp_solver.answers.question import Table, Target
-from dp_solver.answers.tables import Numbers, is_list, read_number, read_q_values, read_values
+from dp_solver.answers.tables import Numbers, read_number, read_q_values, read_values
 from dp_solver.forms.document import LIST, OBJECT, by_shape
-from dp_solver.forms.scalars import Boolean, Count, Number, Positive, Strict, between
-from dp_solver.model.arrays import Floats
+from dp_solver.forms.scalars import Boolean, Count, Number, Positive, Strict, between, is_list
+from dp_solver.model.arrays import Floats, sums_by
 from dp_solver.model.mdp import MAX_HORIZON, MDP
 from dp_solver.model.refusal import refuse
 
@@ -62,10 +63,6 @@ class Claim(Handin):
     visits: SkipValidation[Table | None] = None
     """Counts by state, or by state and action, that weight a learned table."""
 
-    @property
-    def kinds(self) -> list[Kind]:
-        return [kind for kind in KINDS if getattr(self, kind) is not None]
-
 
 class Standard(Strict):
     """How strictly a claim is judged."""
@@ -106,6 +103,10 @@ class Stated:
     state_visits: Floats | None
     choice_visits: Floats | None
 
+    @property
+    def kinds(self) -> list[Kind]:
+        return [kind for kind in KINDS if getattr(self, kind) is not None]
+
 
 def _read_returns(mdp: MDP, given: Returns | list[float]) -> Sample:
     returns = given if isinstance(given, Returns) else Returns.model_construct(values=given)
@@ -116,9 +117,8 @@ def _read_returns(mdp: MDP, given: Returns | list[float]) -> Sample:
     if returns.values is not None and keys <= {"values", "episodes"} and count in (0, len(returns.values)):
         values = np.array(returns.values)
         successes = int(values.sum()) if np.isin(values, (0, 1)).all() else None
-        return Sample(
-            float(values.mean()), float(values.std(ddof=len(values) > 1)), len(values), successes, False, *scoring
-        )
+        std = float(values.std(ddof=len(values) > 1))
+        return Sample(float(values.mean()), std, len(values), successes, False, *scoring)
     if keys == {"successes", "episodes"} and returns.successes is not None and returns.successes <= count:
         rate = returns.successes / count
         return Sample(rate, (rate * (1 - rate)) ** 0.5, count, returns.successes, True, *scoring)
@@ -150,11 +150,7 @@ def _read_visits(mdp: MDP, claim: Claim) -> tuple[Floats | None, Floats | None]:
         raise refuse(
             "invalid_argument", "claim.visits", "A count is negative or not finite.", "Give counts of 0 or more."
         )
-    return (
-        (np.bincount(mdp.process.owner, counts, mdp.n_states).astype(np.float64), counts)
-        if by_action
-        else (counts, None)
-    )
+    return (sums_by(mdp.process.owner, counts, mdp.n_states), counts) if by_action else (counts, None)
 
 
 def read_claim(mdp: MDP, claim: Claim, target: Target) -> Stated:
@@ -163,9 +159,7 @@ def read_claim(mdp: MDP, claim: Claim, target: Target) -> Stated:
         raise refuse(
             "invalid_argument", "target.exploration", what, 'Give its ε, as in "target": {"exploration": 0.1}.'
         )
-    if not claim.kinds:
-        raise refuse("invalid_argument", "claim", "It claims nothing.", f"Give one or more of {', '.join(KINDS)}.")
-    return Stated(
+    stated = Stated(
         None if claim.start_value is None else read_number(claim.start_value, "claim.start_value"),
         None if claim.values is None else read_values(mdp, claim.values, "claim.values"),
         None if claim.q_values is None else read_q_values(mdp, claim.q_values, "claim.q_values"),
@@ -176,3 +170,6 @@ def read_claim(mdp: MDP, claim: Claim, target: Target) -> Stated:
         claim.source,
         *_read_visits(mdp, claim),
     )
+    if not stated.kinds:
+        raise refuse("invalid_argument", "claim", "It claims nothing.", f"Give one or more of {', '.join(KINDS)}.")
+    return stated

@@ -8,9 +8,11 @@ from dp_solver.claims.claim import Kind, Stated
 from dp_solver.claims.numbers import distance
 from dp_solver.claims.reference import Reference
 from dp_solver.engine.backup import q_values
-from dp_solver.model.arrays import Bools, Floats, Ints
+from dp_solver.engine.run import AS_ASKED
+from dp_solver.model.arrays import Bools, Floats, Ints, sums_by
 from dp_solver.model.mdp import MDP
-from dp_solver.model.refusal import refuse, shorten
+from dp_solver.model.refusal import refuse
+from dp_solver.model.text import shorten
 
 
 def place_of(mdp: MDP, kind: Kind, index: int) -> dict[str, str]:
@@ -47,6 +49,10 @@ def worst_entries(mdp: MDP, kind: Kind, places: list[int], claimed: Floats, true
 
 def names_of(mdp: MDP, kind: Kind, which: Bools) -> list[str]:
     return [" / ".join(place_of(mdp, kind, place).values()) for place in np.flatnonzero(which)[:MOST_WORST].tolist()]
+
+
+def missing_notes(missing: Bools) -> list[str]:
+    return [f'{missing.sum():,} missing ("scope": "given" checks only those listed).'] if missing.any() else []
 
 
 def true_numbers(reference: Reference, kind: Kind) -> Floats:
@@ -89,11 +95,11 @@ def check_numbers(reference: Reference, stated: Stated, kind: Kind) -> Check:
     )
     worst = largest(gap - allowed, wrong if wrong.any() else judged)[: MOST_WORST if verdict != "pass" else 1]
     notes = [f"{wrong.sum():,} of {count:,} wrong."] if wrong.any() else []
-    notes += [f'{missing.sum():,} missing ("scope": "given" checks only those listed).'] if missing.any() else []
+    if kind == "values" and wrong.any() and mdp.is_terminal[wrong].all():
+        notes.append("All are terminal states, each of which holds the value that the model gives it.")
+    notes += missing_notes(missing)
     if verdict == "inconclusive":
-        notes = [
-            "The true value is not known well enough to judge it." if says_something else "It lists nothing to check."
-        ]
+        notes = ["The true value is not known well enough to judge it." if says_something else "It lists nothing."]
     check = Check(
         claim=kind,
         verdict=verdict,
@@ -129,9 +135,7 @@ def _residual(reference: Reference, claimed: Floats) -> float:
         q = q_values(process, values)
         if question.policy is not None:
             chances = reference.answer.policy.chances(process, question.exploration)
-            backed_up = np.bincount(process.owner, np.where(chances > 0, chances * q, 0.0), process.n_states).astype(
-                np.float64
-            )
+            backed_up = sums_by(process.owner, np.where(chances > 0, chances * q, 0.0), process.n_states)
         else:
             backed_up = best_by_state(process.first, q)
             if question.exploration:
@@ -142,16 +146,12 @@ def _residual(reference: Reference, claimed: Floats) -> float:
 
 def check_count(reference: Reference, stated: Stated, kind: Kind) -> Check:
     recipe = reference.question.recipe
-    if recipe is None or (
-        recipe.theta is None
-        and recipe.sweeps is None
-        and (recipe.algorithm, kind) != ("policy_iteration", "iterations")
-    ):
+    if recipe is None or not (recipe.has_stop or (recipe.algorithm, kind) == ("policy_iteration", "iterations")):
         mend = 'Say how it was run, as in "target": {"textbook": {"theta": 1e-6, "update": "in_place"}}.'
         raise refuse("invalid_argument", f"claim.{kind}", "A count depends on the update and the stopping rule.", mend)
     solution = reference.answer.solution
     claimed, true = getattr(stated, kind), int(getattr(solution.tally, kind))
-    finished = solution.stopped_by in ("theta", "sweeps", "policy_stable")
+    finished = solution.stopped_by in AS_ASKED
     verdict: Verdict = "inconclusive" if not finished else "pass" if claimed == true else "fail"
     message = {
         "pass": "The count is right.",

@@ -1,9 +1,11 @@
 """One check for each kind of claim that was made."""
 
+import numpy as np
+
 from dp_solver.claims.check import Check
-from dp_solver.claims.claim import KINDS, Kind, Stated
+from dp_solver.claims.claim import Kind, Stated
 from dp_solver.claims.exact_checks import check_count, check_numbers
-from dp_solver.claims.learned import add_greedy_earnings, check_learned
+from dp_solver.claims.learned import check_learned
 from dp_solver.claims.policy_check import check_policy
 from dp_solver.claims.reference import Reference
 from dp_solver.claims.returns import check_returns, ties_are_open
@@ -19,10 +21,7 @@ def _check(reference: Reference, stated: Stated, kind: Kind) -> Check:
         return check_count(reference, stated, kind)
     if stated.source is None:
         return check_numbers(reference, stated, kind)
-    check = check_learned(reference, stated, kind)
-    if kind == "q_values":
-        add_greedy_earnings(reference, stated, check)
-    return check
+    return check_learned(reference, stated, kind)
 
 
 def _undecided(kind: Kind, message: str) -> Check:
@@ -47,12 +46,11 @@ def _decide(reference: Reference, stated: Stated, kind: Kind) -> Check:
 
 def judge(reference: Reference, stated: Stated) -> list[Check]:
     checks: dict[Kind, Check] = {}
-    for kind in KINDS:
-        if getattr(stated, kind) is None:
-            continue
+    for kind in stated.kinds:
         against = reference
         if kind == "returns" and stated.policy and stated.source is None and checks["policy"].verdict == "pass":
             # Optimal policies can log different returns, and the claim says which one it means.
             against = reference.following(stated.policy) if ties_are_open(reference) else reference
-        checks[kind] = _decide(against, stated, kind)
+        with np.errstate(all="ignore"):
+            checks[kind] = _decide(against, stated, kind)
     return list(checks.values())

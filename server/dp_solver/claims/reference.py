@@ -15,7 +15,7 @@ from dp_solver.answers.tuned import Effort
 from dp_solver.claims.claim import Standard, Stated
 from dp_solver.claims.numbers import Ruler
 from dp_solver.engine.run import SMALL_TRANSITIONS
-from dp_solver.model.arrays import Bools, owners
+from dp_solver.model.arrays import Bools, largest_finite
 from dp_solver.model.graph import reachable
 from dp_solver.model.mdp import MDP
 from dp_solver.model.transforms import block_of
@@ -49,13 +49,16 @@ class Reference:
         return Ruler(self.standard, self.answer.scale)
 
     @cached_property
+    def margin_at_start(self) -> float:
+        """What a learner's policy may lose."""
+        optimum = self.answer.proven
+        return self.standard.margin * (largest_finite(np.array([optimum.start_value])) or optimum.scale)
+
+    @cached_property
     def tightened(self) -> "Reference":
         """With as small a bound as can be had."""
         effort = Effort(tolerance=max(4e-16 * self.answer.scale, 1e-300))
-        question = (
-            self.question if self.question.recipe else Question(None, self.question.policy, self.question.exploration)
-        )
-        tight = answer(self.mdp, question, effort)
+        tight = answer(self.mdp, replace(self.question, algorithm=None), effort)
         return Reference(tight, self.standard) if tight.noise < self.answer.noise else self
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
@@ -77,12 +80,8 @@ class Reference:
 
     def scope_of(self, stated: Stated) -> tuple[Bools, Bools]:
         """The states that a table must cover, and those where it is judged if it has an entry."""
-        scope = self.standard.scope
-        counts = (
-            self.reached_by(stated.policy or self.answer.policy)
-            if scope == "reachable"
-            else np.ones(self.mdp.n_states, np.bool_)
-        )
+        scope, policy = self.standard.scope, stated.policy or self.answer.policy
+        counts = self.reached_by(policy) if scope == "reachable" else np.ones(self.mdp.n_states, np.bool_)
         return counts & ~self.is_idle & (scope != "given"), counts
 
     def following(self, policy: Policy) -> "Reference":
@@ -102,6 +101,6 @@ class Reference:
         unpaid[process.owner[process.reward != 0]] = False
         candidates = np.flatnonzero(unpaid[:n]).astype(np.int32)
         block, idle = block_of(process, candidates), unpaid[:n]
-        source = candidates[owners(block.indptr[block.first])]
+        source = candidates[block.source]
         idle[source[(block.successor != source) & (block.successor < n)]] = False
         return idle

@@ -1,7 +1,7 @@
 """Sampled returns, held against what the target policy would log."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dp_solver.answers.question import Question
 from dp_solver.answers.solving import answer
@@ -9,7 +9,7 @@ from dp_solver.answers.tuned import Effort
 from dp_solver.claims.check import Check, Entry, Verdict, as_value
 from dp_solver.claims.claim import Sample
 from dp_solver.claims.reference import Reference
-from dp_solver.claims.scoring import Score, as_scored, range_over_ties, score
+from dp_solver.claims.scoring import Score, as_scored, range_over_ties, score, scoring_words
 from dp_solver.model.refusal import refuse
 
 _FEWEST_EPISODES = 5
@@ -59,16 +59,11 @@ class Yardstick:
             target = score(found, found.question.exploration, sample.discounted, sample.max_steps)
             if not math.isfinite(target.mean):
                 what = "The target policy's episodes do not end, so their return is not finite."
-                raise refuse(
-                    "invalid_argument",
-                    "claim.returns",
-                    what,
-                    'Say where they were cut ("max_steps"), or "discounted": true.',
-                )
+                mend = 'Say where they were cut ("max_steps"), or "discounted": true.'
+                raise refuse("invalid_argument", "claim.returns", what, mend)
             best = answer(as_scored(found.mdp, sample.discounted, sample.max_steps), Question(), Effort())
-            size = (
-                abs(target.mean) if abs(target.mean) > 1e-9 * found.scale + found.error else found.scale or target.std
-            )
+            is_zero = abs(target.mean) <= 1e-9 * found.scale + found.error
+            size = (found.scale or target.std) if is_zero else abs(target.mean)
             return cls(target, size, best.start_value + found.mdp.sign * best.error)
 
         return reference.remember(("yardstick", sample.discounted, sample.max_steps), measure)
@@ -77,10 +72,7 @@ class Yardstick:
 def _judge(reference: Reference, stick: Yardstick, sample: Sample) -> tuple[Verdict, str]:
     standard, mean = reference.standard, stick.target.mean
     low, high = interval_of(sample, stick.target, stick.size, standard.confidence)
-    margin, interval = (
-        standard.margin * stick.size + 1e-12,
-        f"The {standard.confidence:.4%} interval".replace(".0000%", "%"),
-    )
+    margin, interval = standard.margin * stick.size + 1e-12, f"The {100 * standard.confidence:.10g}% interval"
     if (low > stick.best + 1e-12) if reference.mdp.sign > 0 else (high < stick.best - 1e-12):
         return "fail", f"{interval} lies beyond what any policy can earn."
     if low > mean + margin or high < mean - margin:
@@ -96,8 +88,7 @@ def _episodes_needed(reference: Reference, stick: Yardstick, sample: Sample) -> 
     while count < _MOST_EPISODES:
         count = math.ceil(count * 1.1)
         successes = None if sample.successes is None else round(sample.mean * count)
-        larger = Sample(sample.mean, sample.std, count, successes, False, sample.discounted, sample.max_steps)
-        if _judge(reference, stick, larger)[0] != "inconclusive":
+        if _judge(reference, stick, replace(sample, episodes=count, successes=successes))[0] != "inconclusive":
             break
     return count
 
@@ -132,13 +123,10 @@ def check_returns(reference: Reference, sample: Sample, names_policy: bool) -> C
         verdict, message = "inconclusive", "The target policy could not be proven."
     elif verdict == "fail" and not names_policy and (note := _tie_note(reference, stick, sample)):
         verdict, message = "inconclusive", note
-    scoring = ("discounted" if sample.discounted else "undiscounted") + (
-        f", cut at {sample.max_steps:,} steps" if sample.max_steps else ", uncut"
-    )
     check = Check(
         claim="returns",
         verdict=verdict,
-        message=f"{message} Returns are taken as {scoring}.",
+        message=f"{message} Returns are taken as {scoring_words(sample.discounted, sample.max_steps)}.",
         tolerance=reference.standard.margin * stick.size,
         checked=sample.episodes,
         required=sample.episodes,
@@ -151,6 +139,9 @@ def check_returns(reference: Reference, sample: Sample, names_policy: bool) -> C
         max_steps=sample.max_steps,
     )
     if needs_episodes:
-        check.required = check.episodes_needed = _episodes_needed(reference, stick, sample)
+        # The sample's mean may be luck, so there must be enough to pass a learner that is on target too.
+        on_target = replace(sample, mean=stick.target.mean)
+        needed = max(_episodes_needed(reference, stick, outlook) for outlook in (sample, on_target))
+        check.required = check.episodes_needed = needed
         check.message += f" About {check.episodes_needed:,} episodes would settle it."
     return check

@@ -18,6 +18,7 @@ from dp_solver.model.arrays import Floats
 from dp_solver.model.budget import checkpoint
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import refuse
+from dp_solver.model.text import counted
 from dp_solver.model.transforms import restrict, with_gamma, with_rewards
 
 
@@ -27,10 +28,14 @@ class Score:
     std: float
 
 
+def scoring_words(discounted: bool, max_steps: int | None) -> str:
+    cut = f"cut at {counted(max_steps, 'step')}" if max_steps else "uncut"
+    return f"{'discounted' if discounted else 'undiscounted'}, {cut}"
+
+
 def as_scored(mdp: MDP, discounted: bool, max_steps: int | None) -> MDP:
-    return replace(
-        mdp, gamma=mdp.gamma if discounted and mdp.gamma is not None else 1.0, horizon=max_steps, criterion="total"
-    )
+    gamma = mdp.gamma if discounted and mdp.gamma is not None else 1.0
+    return replace(mdp, gamma=gamma, horizon=max_steps, criterion="total")
 
 
 def _outcome_rewards(mdp: MDP) -> Floats:
@@ -58,31 +63,22 @@ def _within_steps(scored: MDP, found: Answer, exploration: float, steps: int) ->
 
     process, reward, gamma = scored.process, _outcome_rewards(scored), scored.process.gamma
     shape = process.n_choices, process.n_states
-    moves, paid, squared = (
-        sparse.csr_array((process.prob * reward**power, process.successor, process.indptr), shape) for power in range(3)
-    )
+    moves, paid, squared = (process.matrix(process.prob * reward**power) for power in range(3))
     mean, square, policy, parts = np.zeros(shape[1]), np.zeros(shape[1]), None, list[Any]()
     for stage in reversed(range(steps)):
         checkpoint()
         now = _stage_policy(found, stage)
         if policy is None or (now is not policy and not np.array_equal(now.choices, policy.choices)):
-            acting = sparse.csr_array(
-                (now.chances(process, exploration), np.arange(shape[0]), process.first), shape[::-1], copy=True
-            )
+            chances = now.chances(process, exploration), np.arange(shape[0]), process.first
+            acting = sparse.csr_array(chances, shape[::-1], copy=True)
             acting.eliminate_zeros()
             policy, parts = now, [acting @ moves, acting @ paid, acting @ paid.sum(1), acting @ squared.sum(1)]
         step, paid_step, first_moment, second_moment = parts
         later, later_square = mean, square
-        mean, square = (
-            first_moment + gamma * (step @ later),
-            second_moment + 2 * gamma * (paid_step @ later) + gamma**2 * (step @ square),
-        )
-        if (
-            now is found.policy
-            and not stage % 64
-            and np.array_equal(mean, later)
-            and np.array_equal(square, later_square)
-        ):
+        mean = first_moment + gamma * (step @ later)
+        square = second_moment + 2 * gamma * (paid_step @ later) + gamma**2 * (step @ later_square)
+        may_have_settled = now is found.policy and not stage % 64
+        if may_have_settled and np.array_equal(mean, later) and np.array_equal(square, later_square):
             break
     if scored.terminal_values is not None:
         mean[: scored.n_states] += scored.terminal_values
@@ -101,9 +97,8 @@ def _without_limit(scored: MDP, policy: Policy, exploration: float) -> Score:
     surprise[surprise <= np.square(4 * found.error)] = 0.0
     local = np.add.reduceat(process.prob * surprise, process.indptr[:-1]) if process.n_choices else np.zeros(0)
     chain = with_gamma(obeying(with_rewards(process, local), policy, exploration), process.gamma**2)
-    variance = solve_process(
-        replace(chain, reward_scale=None), Request(Tolerance(1e-9 * found.scale * found.scale + 1e-300, 1e-6))
-    ).proof.values
+    request = Request(Tolerance(1e-9 * found.scale * found.scale + 1e-300, 1e-6))
+    variance = solve_process(replace(chain, reward_scale=None), request).proof.values
     with np.errstate(invalid="ignore"):
         spread = scored.at_start(variance) + scored.at_start((found.values - found.start_value) ** 2)
     return Score(found.start_value, math.sqrt(max(spread, 0.0)))

@@ -2,16 +2,18 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from dp_solver.claims.check import Record
 from dp_solver.grading.grade import Gradebook
 from dp_solver.model.budget import Budget, spending
-from dp_solver.model.refusal import shorten
 from dp_solver.model.rules import Flag
-from dp_solver.tools.results import Choice, Solved, Verified
+from dp_solver.model.text import counted, shorten
+from dp_solver.tools.results import Choice, GridView, Solved, Verified
 
+_CLEAR_LINE = "\r\x1b[K"
 _WIDEST_LINE = 100
 _QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_LOG_LINES = 5.0
@@ -31,19 +33,15 @@ def showing_progress() -> Iterator[None]:
         nonlocal due, shown
         if (now := time.monotonic()) >= due:
             due, shown = now + (0.1 if live else _SECONDS_BETWEEN_LOG_LINES), True
-            print(
-                f"\r\x1b[K{printable(message)}" if live else printable(message),
-                end="" if live else "\n",
-                file=sys.stderr,
-                flush=True,
-            )
+            line = printable(message)
+            print(f"{_CLEAR_LINE}{line}" if live else f"{line}\n", end="", file=sys.stderr, flush=True)
 
     try:
         with spending(Budget(on_progress=show)):
             yield
     finally:
         if live and shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
 def _cell(item: Any) -> str:
@@ -55,17 +53,11 @@ def _cell(item: Any) -> str:
 
 
 def _table(titles: list[str], rows: Iterable[Iterable[Any]]) -> list[str]:
-    from rich.cells import cell_len
+    from rich.cells import cell_len, set_cell_size
 
     cells = [titles, *([printable(_cell(item)) for item in row] for row in rows)]
     widths = [max(cell_len(row[column]) for row in cells) for column in range(len(titles))]
-    return [
-        "",
-        *(
-            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
-            for row in cells
-        ),
-    ]
+    return ["", *("  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells)]
 
 
 def notes(flags: list[Flag], conventions: list[str] | None = None) -> list[str]:
@@ -84,77 +76,66 @@ def show_choice(choice: Choice) -> list[str]:
         f"initial policy: {start.policy}",
         f"how much they matter: {start.matters}",
         f"stopping: {stopping.rule}",
-        f"tolerance: {stopping.tolerance:g}; about {stopping.expected_sweeps:,} sweeps{limit}.",
+        f"tolerance: {stopping.tolerance:g}; about {counted(stopping.expected_sweeps, 'sweep')}{limit}.",
         f"estimate: {choice.estimate.seconds:g} s, {choice.estimate.bytes / 1e6:,.1f} MB",
         *notes(choice.flags),
     ]
 
 
+def _board(grid: GridView) -> list[str]:
+    """Values and arrows, side by side if they fit."""
+    if len(grid.values[0] + grid.policy[0]) > _WIDEST_LINE:
+        return ["", *grid.values, "", *grid.policy]
+    return ["", *map("    ".join, zip(grid.values, grid.policy, strict=True))]
+
+
+def _states(result: Solved, asked: bool) -> list[str]:
+    """Nothing, if the board has shown it all."""
+    columns: dict[str, Any] = {"value": result.values, "exact": result.exact and result.exact.values}
+    columns |= {"bias": result.bias, "action": result.policy, "best": result.optimal_actions, "Q": result.q_values}
+    shown = {title: column for title, column in columns.items() if column}
+    if result.grid and not asked and shown.keys() <= {"value", "action"}:
+        return []
+    rows = ([name, *(column.get(name) for column in shown.values())] for name in result.values)
+    more = [f"… of {result.report.n_states:,} states. --out FILE writes them all."] if result.truncated else []
+    return _table(["state", *shown], rows) + more
+
+
+def _records(records: Sequence[Record], *keys: str) -> list[str]:
+    rows = ([getattr(record, key) for key in keys] for record in records)
+    return _table([key.replace("_", " ") for key in keys], rows)
+
+
 def show_solution(result: Solved, by_state: bool) -> list[str]:
     report, lines = result.report, [result.citation]
-    if (grid := result.grid) and len(grid.values[0] + grid.policy[0]) > _WIDEST_LINE:
-        lines += ["", *grid.values, "", *grid.policy]
-    elif grid:
-        lines += ["", *map("    ".join, zip(grid.values, grid.policy, strict=True))]
-    columns = {
-        "value": result.values,
-        "exact": result.exact and result.exact.values,
-        "bias": result.bias,
-        "action": result.policy,
-    }
-    columns |= {"optimal actions": result.optimal_actions, "Q": result.q_values}  # type: ignore[dict-item]
-    shown: dict[str, Any] = {title: column for title, column in columns.items() if column}
-    if by_state or not result.grid or shown.keys() - {"value", "action"}:
-        lines += _table(
-            ["state", *shown], ([name, *(column.get(name) for column in shown.values())] for name in result.values)
-        )
-        lines += [f"… of {report.n_states:,} states. --out FILE writes them all."] * result.truncated
+    lines += (_board(result.grid) if result.grid else []) + _states(result, by_state)
     if result.stages:
-        lines += _table(
-            ["stage", "policy"], ([f"{s.stage}-{s.through}" if s.through else s.stage, s.policy] for s in result.stages)
-        )
-    if result.trace and not result.runs:
-        lines += _table(["sweep", "change", "start value", "error"], (dict(step).values() for step in result.trace))
+        rows = ([f"{s.stage}-{s.through}" if s.through else s.stage, s.policy] for s in result.stages)
+        lines += _table(["stage", "policy"], rows)
     if result.runs:
-        titles = [
-            result.runs[0].parameter,
-            "status",
-            "start value",
-            "error bound",
-            "sweeps",
-            "iterations",
-            "seconds",
-            "best at start",
-        ]
-        lines += _table(titles, (list(dict(run).values())[1:9] for run in result.runs))
+        keys = "value", "status", "start_value", "error_bound", "sweeps", "iterations", "seconds", "start_actions"
+        lines += ["", f"By {result.runs[0].parameter}:", *_records(result.runs, *keys)[1:]]
+    elif result.trace:
+        lines += _records(result.trace, "sweep", "change", "start_value", "error")
     if result.policy_changes:
-        lines += _table(
-            ["between", "state", "before", "after"], (dict(change).values() for change in result.policy_changes)
-        )
-    lines += [
-        "",
-        f"{result.status}: {report.iterations:,} iterations, {report.sweeps:,} sweeps, {report.seconds:.3g} s, "
-        f"stopped by {report.stopped_by}",
-    ]
+        lines += _records(result.policy_changes, "between", "state", "before", "after")
+    work = f"{counted(report.iterations, 'iteration')}, {counted(report.sweeps, 'sweep')}, {report.seconds:.3g} s"
+    lines += ["", f"{result.status}: {work}, stopped by {report.stopped_by}"]
     return lines + notes(result.flags, result.conventions)[1:]
 
 
 def show_verdict(result: Verified) -> list[str]:
     lines = [result.citation]
     for check in result.checks:
-        keys = ("loss", "max_loss", "weighted_error", "residual", "target", "interval")
-        figures = {key: getattr(check, key) for key in keys if key in check.model_fields_set} | {
-            "tolerance": check.tolerance
-        }
+        keys = ("loss", "max_loss", "weighted_error", "residual", "target", "interval", "tolerance")
+        figures = {key: getattr(check, key) for key in keys if key in check.model_fields_set}
         lines += ["", f"{check.claim}: {check.verdict}. {check.message} ({_cell(figures)})"]
         if check.verdict != "pass" and check.worst:
-            lines += _table(
-                ["state", "action", "claimed", "true", "error"], (dict(entry).values() for entry in check.worst)
-            )[1:]
-        lines += [f"missing: {'; '.join(check.missing)}"] if check.missing else []
-    lines += [""] * bool(result.diagnoses) + [
-        f"{diagnosis.code}: {diagnosis.message}" for diagnosis in result.diagnoses
-    ]
+            lines += _records(check.worst, "state", "action", "claimed", "true", "error")[1:]
+        if check.missing:
+            lines.append(f"missing: {'; '.join(check.missing)}")
+    if result.diagnoses:
+        lines += ["", *(f"{diagnosis.code}: {diagnosis.message}" for diagnosis in result.diagnoses)]
     return lines + notes(result.flags)
 
 

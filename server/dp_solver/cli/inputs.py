@@ -1,14 +1,13 @@
 """From the words of a command to a tool's arguments."""
 
+import re
 import sys
-from pathlib import Path
 from typing import Any
 
 from dp_solver.forms.files import Files, read_bytes
-from dp_solver.forms.load import override
-from dp_solver.forms.presets import PRESETS
 from dp_solver.forms.validation import MAX_TEXT_BYTES, parse_json
-from dp_solver.model.refusal import Code, Refusal, quote, refuse
+from dp_solver.model.refusal import Code, Refusal, refuse
+from dp_solver.model.text import quote
 
 
 def _is_json(word: str) -> bool:
@@ -24,7 +23,7 @@ def data(word: str, where: str, code: Code = "invalid_argument") -> Any:
     return parse_json(read_bytes(Files().locate(word, code), word, code), word, code)
 
 
-def scalar(word: str) -> Any:
+def _scalar(word: str) -> Any:
     """JSON if it reads as that, and else the text itself."""
     try:
         return parse_json(word, "argument")
@@ -32,33 +31,42 @@ def scalar(word: str) -> Any:
         return word
 
 
-def assignments(words: list[str] | None, option: str) -> dict[str, str]:
+def _assignments(words: list[str] | None, option: str) -> dict[str, str]:
     for word in words or ():
         if "=" not in word:
             raise refuse("invalid_argument", option, f"It is {quote(word)}.", "Give NAME=VALUE.")
     return dict(word.split("=", 1) for word in words or ())
 
 
-def listed(text: str) -> list[Any]:
-    return list(data(text, "list")) if _is_json(text) else [scalar(word.strip()) for word in text.split(",")]
+def _listed(text: str) -> list[Any]:
+    return list(data(text, "list")) if _is_json(text) else [_scalar(word.strip()) for word in text.split(",")]
 
 
-def policy(word: str | None) -> Any:
-    return word if word in (None, "uniform", "optimal") else data(word or "", "--policy")
+def parameters(words: list[str] | None) -> dict[str, Any]:
+    return {name: _scalar(text) for name, text in _assignments(words, "--param").items()}
+
+
+def variation(word: str) -> Any:
+    if _is_json(word):
+        return data(word, "--vary")
+    return {name: _listed(text) for name, text in _assignments([word], "--vary").items()}
+
+
+def policy(word: str) -> Any:
+    """A file may be a whole result, as --out writes it."""
+    if word in ("uniform", "optimal"):
+        return word
+    table = data(word, "--policy")
+    return table["policy"] if isinstance(table, dict) and {"policy", "citation"} <= table.keys() else table
 
 
 def given(**arguments: Any) -> dict[str, Any]:
     return {key: value for key, value in arguments.items() if value is not None and value != [] and value != {}}
 
 
-def model(word: str, params: list[str] | None, **settings: Any) -> Any:
-    if word in PRESETS and not Path(word).is_file():
-        document: Any = {"preset": word}
-    elif word == "-" or _is_json(word):
-        document = data(word, "mdp", "invalid_model")
-    elif "." not in word and "/" not in word:
-        document = {"preset": word}
-    else:
-        document = {"file": word}
-    values = {name: scalar(text) for name, text in assignments(params, "--param").items()}
-    return override(document, given(**settings, params=values)) if isinstance(document, dict) else document
+def document(word: str) -> Any:
+    if word == "-" or _is_json(word):
+        return data(word, "mdp", "invalid_model")
+    if "." in word or "/" in word:
+        return {"file": word}
+    return {"gym" if re.search(r"-v[0-9]+$", word) else "preset": word}

@@ -6,39 +6,36 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 from urllib.parse import quote as escaped
 
 import numpy as np
 
-from dp_solver.claims.check import as_value
 from dp_solver.forms.sheets import as_text
 from dp_solver.grading.grade import Gradebook
-from dp_solver.model.refusal import quote, refuse
-from dp_solver.tools.results import Solved
+from dp_solver.model.refusal import Refusal, refuse
+from dp_solver.model.text import quote
+from dp_solver.tools.results import Decision, Solved
+from dp_solver.tools.views import View
 
 _ROWS_AT_A_TIME = 100_000
 # A name such as -3 or -1,2 is no formula, and stays as it is.
 _INTEGERS = re.compile(r"-?[0-9]+(,-?[0-9]+)*")
 
 
-def check_destination(path: Path | None, option: str, suffixes: tuple[str, ...], inputs: list[str]) -> None:
+def check_destination(path: Path | None, option: str, suffixes: tuple[str, ...], inputs: list[str | None]) -> None:
     """Before any work is done."""
     if path is None:
         return
     if suffixes and path.suffix.lower() not in suffixes:
-        raise refuse(
-            "invalid_argument",
-            option,
-            f"{quote(path.name)} is not of a known type.",
-            f"End it in {' or '.join(suffixes)}.",
-        )
+        mend = f"End it in {' or '.join(suffixes)}."
+        raise refuse("invalid_argument", option, f"{quote(path.name)} is not of a known type.", mend)
     if not os.path.isdir(path.parent):
         raise refuse("invalid_argument", option, f"There is no folder {quote(str(path.parent))}.", "Make it first.")
-    if os.path.exists(path) and any(os.path.exists(name) and path.samefile(name) for name in inputs):
+    if os.path.exists(path) and any(os.path.exists(name) and path.samefile(name) for name in filter(None, inputs)):
         raise refuse("invalid_argument", option, "It would overwrite an input.", "Give another path.")
 
 
@@ -63,9 +60,8 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise refuse(
-            "invalid_argument", path.name, f"It cannot be written: {error.strerror}.", "Give another path."
-        ) from None
+        what = f"It cannot be written: {error.strerror}."
+        raise refuse("invalid_argument", path.name, what, "Give another path.") from None
 
 
 def for_spreadsheets(text: str) -> bytes:
@@ -73,68 +69,62 @@ def for_spreadsheets(text: str) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
-def _blocks(result: Solved) -> Iterator[tuple[list[str], list[float], list[int]]]:
-    for begin in range(0, result.report.n_states, _ROWS_AT_A_TIME):
-        end = min(begin + _ROWS_AT_A_TIME, result.report.n_states)
-        yield (
-            result.mdp.states.between(begin, end),
-            result.value_array[begin:end].tolist(),
-            result.policy_array[begin:end].tolist(),
-        )
+def _views(result: Solved) -> Iterator[View]:
+    """Every state, a block at a time."""
+    states = range(result.report.n_states)
+    return (View(result.answer, states[begin : begin + _ROWS_AT_A_TIME]) for begin in states[::_ROWS_AT_A_TIME])
 
 
 def _write_csv(result: Solved, file: IO[bytes]) -> None:
     def safe(name: str) -> str:
         return name if name[0].isalnum() or _INTEGERS.fullmatch(name) else as_text(name)
 
-    actions = [*map(safe, result.mdp.actions), ""]
+    def action(decision: Decision | None) -> str:
+        return safe(decision) if isinstance(decision, str) else json.dumps(decision) if decision else ""
+
     file.write(b"state,value,action\r\n")
-    for names, values, policy in _blocks(result):
-        csv.writer(text := io.StringIO()).writerows(
-            zip(map(safe, names), map(as_value, values), (actions[a] for a in policy), strict=True)
-        )
+    for view in _views(result):
+        values, actions = view.values().values(), map(action, map(view.policy().get, view.names))
+        csv.writer(text := io.StringIO()).writerows(zip(map(safe, view.names), values, actions, strict=True))
         file.write(text.getvalue().encode())
 
 
 def _write_json(result: Solved, file: IO[bytes]) -> None:
     """The tool's result, with `values` and `policy` for every state."""
-    summary = {key: value for key, value in result.to_dict().items() if key not in ("values", "policy")} | {
-        "truncated": False
-    }
-    actions = list(result.mdp.actions)
+    tables: dict[str, Callable[[View], Any]] = {"values": View.values, "policy": View.policy}
+    summary = {key: value for key, value in result.to_dict().items() if key not in tables} | {"truncated": False}
     file.write(json.dumps(summary, ensure_ascii=False)[:-1].encode())
-    for key in ("values", "policy"):
+    for key, table in tables.items():
         file.write(f', "{key}": {{'.encode())
-        comma = ""
-        for names, values, policy in _blocks(result):
-            chosen = (
-                {name: result.policy.get(name, actions[a]) for name, a in zip(names, policy, strict=True) if a >= 0}
-                if key == "policy"
-                else None
-            )
-            if text := json.dumps(
-                dict(zip(names, map(as_value, values), strict=True)) if chosen is None else chosen, ensure_ascii=False
-            )[1:-1]:
-                file.write((comma + text).encode())
-                comma = ", "
+        for count, block in enumerate(filter(None, map(table, _views(result)))):
+            file.write(f"{', ' if count else ''}{json.dumps(block, ensure_ascii=False)[1:-1]}".encode())
         file.write(b"}")
     file.write(b"}\n")
 
 
+def _write_npz(result: Solved, file: IO[bytes]) -> None:
+    np.savez(
+        file,
+        values=result.value_array,
+        policy=result.policy_array,
+        error_bound=np.inf if result.error_bound is None else result.error_bound,
+        states=np.concatenate([np.array(view.names) for view in _views(result)]),
+        actions=np.array(list(result.mdp.actions)),
+        status=result.status,
+        citation=result.citation,
+    )
+
+
+WRITERS = {".json": _write_json, ".csv": _write_csv, ".npz": _write_npz}
+
+
 def write_solution(result: Solved, path: Path) -> None:
     with writing(path) as file:
-        if path.suffix.lower() == ".npz":
-            states = np.concatenate([np.array(names) for names, _, _ in _blocks(result)])
-            bound = np.inf if result.error_bound is None else result.error_bound
-            names = {
-                "states": states,
-                "actions": np.array(list(result.mdp.actions)),
-                "status": result.status,
-                "citation": result.citation,
-            }
-            np.savez(file, values=result.value_array, policy=result.policy_array, error_bound=bound, **names)  # type: ignore[arg-type]
-        else:
-            (_write_csv if path.suffix.lower() == ".csv" else _write_json)(result, file)
+        WRITERS[path.suffix.lower()](result, file)
+
+
+def not_one_student() -> Refusal:
+    return refuse("invalid_argument", "--out", "A results.json holds one student.", "Give a folder for a class.")
 
 
 def write_gradescope(book: Gradebook, path: Path) -> None:
@@ -142,12 +132,7 @@ def write_gradescope(book: Gradebook, path: Path) -> None:
     files = dict(zip([path], book.students, strict=False))
     if len(book.students) > 1 or path.is_dir():
         if path.suffix.lower() == ".json" or path.is_file():
-            raise refuse(
-                "invalid_argument",
-                "--out",
-                "A results.json holds one student, and there are several.",
-                "Give a folder.",
-            )
+            raise not_one_student()
         path.mkdir(exist_ok=True)
         files = {path / f"{escaped(student.id, safe=' ')[:200]}.json": student for student in book.students}
     for destination, student in files.items():

@@ -8,8 +8,7 @@ import numpy as np
 
 from dp_solver.answers.answer import Answer
 from dp_solver.answers.policy import Policy
-from dp_solver.diagnoses.case import NUMERIC, Case
-from dp_solver.diagnoses.endings import Variants, fitting
+from dp_solver.diagnoses.case import NUMERIC, Case, Variants
 from dp_solver.diagnoses.rewiring import Outcomes
 from dp_solver.model.mdp import MDP
 
@@ -42,30 +41,25 @@ def _bracketed_gammas(case: Case) -> Iterator[int]:
             if case.is_table or case.window.max() < 0.01 * spacing:
                 yield nearest
             rival = _at_gamma(case, nearest)
-            if (
-                not case.is_table
-                or rival is None
-                or np.abs(case.table_of(rival)[case.places] - case.claimed).max() > 3 * spacing
-            ):
+            if not (case.is_table and rival and case.misfit(rival).max() <= 3 * spacing):
                 break
 
 
 def wrong_gamma(case: Case) -> Iterator[str]:
-    if case.mdp.gamma is None or case.kind == "returns":
+    if case.mdp.gamma is None:
         return
     found = [gamma for gamma in _USUAL_GAMMAS if case.reproduced_by(_at_gamma(case, gamma))]
     if case.kind in NUMERIC and (not found or case.weighing):
         found += [gamma for gamma in _bracketed_gammas(case) if case.reproduced_by(_at_gamma(case, gamma))]
     if found:
-        gamma = (
-            min(found, key=lambda gamma: abs(_overshoot(case, gamma))) if case.kind in NUMERIC else found[0]
-        ) / 1000
+        nearest = min(found, key=lambda gamma: abs(_overshoot(case, gamma))) if case.kind in NUMERIC else found[0]
+        gamma = nearest / 1000
         words = "leaving gamma out" if gamma == 1 else "another discount"
         yield f"{words}: γ = {gamma:g} in place of {case.mdp.gamma:g}"
 
 
 def mean_for_max(case: Case) -> Iterator[str]:
-    if case.question.policy is None and case.kind != "returns":
+    if case.question.policy is None:
         recipe = case.question.recipe and replace(case.question.recipe, algorithm="value_iteration")
         uniform = replace(case.question, policy=Policy.uniform(case.mdp.process), recipe=recipe, initial_policy=None)
         if case.fits("mean", question=uniform):
@@ -84,18 +78,16 @@ def min_for_max(case: Case) -> Iterator[str]:
 def sign_flipped(case: Case) -> Iterator[str]:
     if case.kind in NUMERIC and case.matches(-case.table_of(case.reference.answer)):
         yield "the right values with the wrong sign: costs for rewards, or the reverse"
-    if (rival := _opposite(case)) and (
-        case.matches(-case.table_of(rival)) if case.kind in NUMERIC else case.reproduced_by(rival)
-    ):
+    rival = _opposite(case)
+    if rival and (case.matches(-case.table_of(rival)) if case.kind in NUMERIC else case.reproduced_by(rival)):
         yield "giving the rewards the wrong sign"
 
 
 def _overwritten(outcomes: Outcomes, last_wins: bool, normalised: bool, whole_reward: bool) -> MDP | None:
     table = outcomes.mdp.table
     key = outcomes.choice.astype(np.int64) * (outcomes.mdp.n_states + 1) + outcomes.named_successor
-    kept = (
-        len(key) - 1 - np.unique(key[::-1], return_index=True)[1] if last_wins else np.unique(key, return_index=True)[1]
-    )
+    entries = np.arange(len(key))[:: -1 if last_wins else 1]
+    kept = entries[np.unique(key[entries], return_index=True)[1]]
     if len(kept) == len(key):
         return None
     choice, prob = outcomes.choice[kept], table.prob[kept]
@@ -106,13 +98,11 @@ def _overwritten(outcomes: Outcomes, last_wins: bool, normalised: bool, whole_re
 
 def duplicates_overwritten(case: Case) -> Iterator[str]:
     outcomes = Outcomes.of(case.reference)
-    words = (
-        "writing P[s, a, next] = p where += was needed, so that outcomes that reach the same state replace each other"
-    )
+    words = "writing P[s, a, next] = p where += was needed, so that outcomes that reach one state replace each other"
     variants: Variants = {
         words: lambda: _overwritten(outcomes, True, False, False),
         f"{words} (the rewards being summed rightly)": lambda: _overwritten(outcomes, True, False, True),
         f"{words} (the rows being normalised afterwards)": lambda: _overwritten(outcomes, True, True, False),
         f"{words} (the first being kept)": lambda: _overwritten(outcomes, False, False, False),
     }
-    return fitting(case, variants)
+    return case.fitting(variants)

@@ -16,9 +16,9 @@ from dp_solver.forms.document import SlipRule
 from dp_solver.forms.grid import slipped
 from dp_solver.forms.load import Loader, built, expand_preset
 from dp_solver.forms.scalars import parse_number
-from dp_solver.model.arrays import Ints
+from dp_solver.model.arrays import Ints, places_within
 from dp_solver.model.mdp import MDP
-from dp_solver.model.refusal import quote
+from dp_solver.model.text import quote
 
 _RULES: dict[SlipRule, str] = {
     "sides": "to the two sides",
@@ -51,7 +51,7 @@ def rebuilt(mdp: MDP, **changes: Any) -> MDP:
 def _meant_outcomes(outcomes: Outcomes) -> Ints:
     """Each choice's likeliest outcome. Among equals it is the middle one, as Gymnasium lists a slippery move."""
     table = outcomes.mdp.table
-    place = np.arange(len(table.prob)) - table.indptr[outcomes.choice]
+    place = places_within(table.indptr)
     off_centre = np.abs(2 * place + 1 - np.diff(table.indptr)[outcomes.choice])
     return np.lexsort((off_centre, -table.prob.round(9), outcomes.choice))[table.indptr[:-1]].astype(np.int32)
 
@@ -87,11 +87,15 @@ def _slips(slip: float) -> Iterator[tuple[float, SlipRule, str]]:
         yield slip, rule, f"sending the slip of {slip:.3g} {words}"
     for other in dict.fromkeys((2 * slip, slip / 2, 2 / 3, 0.2, 0.1)):
         if 0 < other <= 1 and not math.isclose(other, slip):
-            yield (
-                other,
-                "sides",
-                f"slipping {other / 2:.3g} to each side, {other:.3g} in all, where the model has {slip:.3g} in all",
-            )
+            words = f"slipping {other / 2:.3g} to each side, {other:.3g} in all, where the model has {slip:.3g} in all"
+            yield other, "sides", words
+
+
+def _listed_slip(outcomes: Outcomes) -> tuple[float, bool]:
+    """The chance of any outcome but the meant one, and whether most states have a board's four actions."""
+    table = outcomes.mdp.table
+    least = float(table.prob[_meant_outcomes(outcomes)].min())
+    return round(1 - least, 12), bool((np.diff(table.first) == 4).mean() > 0.5)
 
 
 def wrong_slip(case: Case) -> Iterator[str]:
@@ -99,16 +103,16 @@ def wrong_slip(case: Case) -> Iterator[str]:
     if (grid := case.reference.remember("grid", lambda: grid_of(mdp))) is not None:
         slip = parse_number(str(grid.get("slip", 0)), None)
         for other, rule, words in _slips(slip):
-            if other != slip or (slip and rule != grid.get("slip_to", "sides")):
-                yield from [words] * case.fits(words, partial(rebuilt, mdp, slip=other, slip_to=rule))
+            differs = other != slip or (slip and rule != grid.get("slip_to", "sides"))
+            if differs and case.fits(words, partial(rebuilt, mdp, slip=other, slip_to=rule)):
+                yield words
     elif len(mdp.table.prob):
-        slip = case.reference.remember(
-            "slip", lambda: round(1 - float(mdp.table.prob[_meant_outcomes(outcomes)].min()), 12)
-        )
+        slip, has_board = case.reference.remember("slip", lambda: _listed_slip(outcomes))
         for other, rule, words in _slips(slip):
-            has_board = (np.diff(mdp.table.first) == 4).mean() > 0.5
-            for compass in range(1 if not other else 0 if not has_board else 3 if rule == "sides" else 1):
-                yield from [words] * case.fits((words, compass), partial(_reslipped, outcomes, other, rule, compass))
+            # Only a slip to the sides depends on which actions are opposites.
+            compasses = range(len(_COMPASSES) if other and rule == "sides" else 1) if has_board or not other else ()
+            if any(case.fits((words, k), partial(_reslipped, outcomes, other, rule, k)) for k in compasses):
+                yield words
 
 
 def _relabelled(case: Case, states: Ints, actions: Ints) -> bool:
@@ -128,11 +132,9 @@ def _relabelled(case: Case, states: Ints, actions: Ints) -> bool:
     return case.kind == "policy" and case.fits_ties(table[states[owner], actions[action]] > 0)
 
 
-def _swapped_axes(outcomes: Outcomes) -> MDP | None:
+def _swapped_axes(outcomes: Outcomes) -> MDP:
     """P[a, s, s'] read as P[s, a, s'], or the reverse."""
     mdp = outcomes.mdp
-    if mdp.n_states != mdp.n_actions or len(mdp.table.reward) != mdp.n_states**2:
-        return None
     choice = (mdp.action_of_choice[outcomes.choice] * mdp.n_states + outcomes.state).astype(np.int32)
     return outcomes.model(choice, reward=mdp.table.reward[choice])
 
@@ -154,7 +156,8 @@ def transposed(case: Case) -> Iterator[str]:
             for action, arrow in enumerate(arrows):
                 if arrow in mirror and mirror[arrow] in arrows:
                     mirrored[action] = arrows.index(mirror[arrow])
-            yield from [words] * (_relabelled(case, states, same) or _relabelled(case, states, mirrored))
+            if _relabelled(case, states, same) or _relabelled(case, states, mirrored):
+                yield words
     if mdp.n_states == mdp.n_actions and len(mdp.table.reward) == mdp.n_states**2:
         if case.kind == "q_values" and case.matches(case.reference.answer.q.reshape(mdp.n_states, -1).T.ravel()):
             yield "a Q-table of actions by states, not states by actions"
@@ -172,9 +175,8 @@ def action_order(case: Case) -> Iterator[str]:
     places = case.places if case.kind in NUMERIC else case.taken
     rows = table[owner[places]]
     with np.errstate(invalid="ignore"):
-        misfit = np.nan_to_num(
-            np.abs(rows - case.claimed[:, None]) if case.kind in NUMERIC else 1 - rows, nan=1e200, posinf=1e200
-        )
+        misfit = np.abs(rows - case.claimed[:, None]) if case.kind in NUMERIC else 1 - rows
+    misfit = np.nan_to_num(misfit, nan=1e200, posinf=1e200)
     if case.weighing is not None:
         misfit *= case.weighing.weights[case.weighing.given, None]
     cost = [np.sum(misfit, axis=0, where=(action[places] == label)[:, None]).tolist() for label in range(count)]

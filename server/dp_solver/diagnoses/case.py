@@ -1,8 +1,9 @@
 """A claim that did not pass, and the test of whether a mistaken computation reproduces it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from dp_solver.answers.solving import answer
 from dp_solver.answers.tuned import Effort
 from dp_solver.claims.claim import Kind, Stated
 from dp_solver.claims.exact_checks import claimed_numbers, in_scope, true_numbers
-from dp_solver.claims.learned import Weighing
 from dp_solver.claims.numbers import distance, is_multiple
 from dp_solver.claims.reference import Reference
+from dp_solver.claims.weighing import Weighing
 from dp_solver.model.arrays import Bools, Floats, largest_finite
 from dp_solver.model.budget import OutOfTime
 from dp_solver.model.mdp import MDP
@@ -26,6 +27,10 @@ NUMERIC = ("start_value", "values", "q_values")
 NEARER = 0.25
 # A policy that would fit a mistake this often by luck says nothing about it.
 _LUCK = 1e-3
+
+
+# Mistaken models by their descriptions. One is None where the mistake changes nothing.
+Variants = dict[str, Callable[[], MDP | None]]
 
 
 def _resized(policy: Policy, n_states: int) -> Policy:
@@ -51,6 +56,16 @@ class Case:
     def weighing(self) -> Weighing | None:
         is_learned = self.stated.source is not None and self.kind in ("values", "q_values")
         return Weighing.of(self.reference, self.stated, self.kind) if is_learned else None
+
+    @cached_property
+    def _weighings(self) -> list[Weighing]:
+        """A mistaken learner knows its own path best, which says something if the table is wrong there too."""
+        assert self.weighing is not None
+        if self.kind != "q_values" or self.stated.state_visits is not None:
+            return [self.weighing]
+        own, true = Weighing.along_own_path(self.reference, self.stated), self.reference.answer.q
+        is_wrong = own.error(true) > self.reference.standard.margin * own.size(true)
+        return [self.weighing, own] if is_wrong and len(set(own.claimed.tolist())) >= 3 else [self.weighing]
 
     @cached_property
     def places(self) -> Bools:
@@ -103,7 +118,9 @@ class Case:
     def window(self) -> Floats:
         """How near a mistake must come: the claim's own rounding, or what stopping a mistaken run leaves."""
         off, size = self.probe[2], np.nan_to_num(np.abs(self.claimed), posinf=0.0)
-        rounding = 0.0 if self.decimals is None else 0.5000001 * 10.0**-self.decimals
+        unit = 0.0 if self.decimals is None else 10.0**-self.decimals
+        # A number of one digit is as likely a guess, and some mistake or other would round to it.
+        rounding = 0.5000001 * unit if self.is_table or size.max() > 9.5 * unit else 0.0
         slack = max(rounding, self.reference.ruler.fixed or 0.0, 0.005 * off * self.is_table, 1e-6 * size.max())
         window: Floats = np.minimum(1e-4 * size + slack, NEARER * off)
         return window
@@ -112,10 +129,9 @@ class Case:
         """Whether the claim is this table, which is laid out as the true one is."""
         if len(table) != len(self.places):
             return False
-        if (weighing := self.weighing) is not None:
-            error = weighing.error(table)
-            truth = weighing.error(true_numbers(self.reference, self.kind))
-            return error <= min(self.reference.standard.margin * weighing.size(table), truth / 3)
+        if self.weighing is not None:
+            margin, true = self.reference.standard.margin, true_numbers(self.reference, self.kind)
+            return any(w.error(table) <= min(margin * w.size(table), w.error(true) / 3) for w in self._weighings)
         place, claimed, off = self.probe
         if abs(float(table[place]) - claimed) > NEARER * off:
             return False
@@ -153,16 +169,22 @@ class Case:
         # A mistaken model may have actions at states that are truly terminal.
         return rival.q if len(rival.q) == len(self.places) else rival.q[~self.mdp.is_terminal[rival.mdp.process.owner]]
 
+    def misfit(self, rival: Answer) -> Floats:
+        return distance(self.table_of(rival)[self.places], self.claimed)
+
     def reproduced_by(self, rival: Answer | None) -> bool:
-        if rival is None or self.kind == "returns":
+        if rival is None:
             return False
         if self.kind in NUMERIC:
             return self.matches(self.table_of(rival))
         if self.kind == "policy":
             return self.fits_ties(rival.best)
         # Many mistakes leave a count near its true value, so only a large one can tell them apart.
-        count = getattr(self.stated, self.kind)
-        return bool(count == getattr(rival.solution.tally, self.kind) and count >= 100)
+        return self.has_count_of(rival) and getattr(self.stated, self.kind) >= 100
+
+    def has_count_of(self, rival: Answer) -> bool:
+        is_count = self.kind in ("sweeps", "iterations")
+        return is_count and getattr(self.stated, self.kind) == getattr(rival.solution.tally, self.kind)
 
     def solved(
         self, key: Hashable, model: Callable[[], MDP | None] | None = None, question: Question | None = None
@@ -174,20 +196,27 @@ class Case:
                 if (mdp := self.mdp if model is None else model()) is None:
                     return None
                 asked = replace(question or self.question, algorithm=None)
-                for name in ("policy", "initial_policy"):
-                    if isinstance(policy := getattr(asked, name), Policy):
-                        if not np.array_equal(mdp.table.first[: mdp.n_states], self.mdp.table.first[: mdp.n_states]):
-                            return None
-                        asked = replace(asked, **{name: _resized(policy, mdp.process.n_states)})  # type: ignore[arg-type]
-                return answer(mdp, asked, Effort(rough=True))
+                policies: dict[str, Any] = {
+                    name: _resized(policy, mdp.process.n_states)
+                    for name, policy in vars(asked).items()
+                    if isinstance(policy, Policy)
+                }
+                first, true_first = (each.table.first[: mdp.n_states] for each in (mdp, self.mdp))
+                if policies and not np.array_equal(first, true_first):
+                    return None
+                return answer(mdp, replace(asked, **policies), Effort(rough=True))
             except OutOfTime:
                 raise
             except Refusal:
                 return None
 
-        return None if self.kind == "returns" else self.reference.remember(key, solve)
+        return self.reference.remember(key, solve)
 
     def fits(
         self, key: Hashable, model: Callable[[], MDP | None] | None = None, question: Question | None = None
     ) -> bool:
         return self.reproduced_by(self.solved(key, model, question))
+
+    def fitting(self, variants: Variants) -> Iterator[str]:
+        """The descriptions of the mistaken models that reproduce the claim."""
+        return (description for description, model in variants.items() if self.fits(description, model))

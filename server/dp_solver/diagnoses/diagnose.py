@@ -12,12 +12,14 @@ import numpy as np
 from dp_solver.claims.check import Check
 from dp_solver.claims.claim import Kind, Stated
 from dp_solver.claims.reference import Reference
-from dp_solver.diagnoses import backups, boards, endings, learning, stopping
+from dp_solver.diagnoses import backups, boards, endings, learning, scoring, stopping
 from dp_solver.diagnoses.case import Case
 from dp_solver.model.budget import OutOfTime, checkpoint, progress, within
 
 Mistake = Callable[[Case], Iterator[str]]
 
+# Only these can explain sampled returns.
+_OF_RETURNS = (scoring.undiscounted_return, scoring.time_limit, scoring.exploration, scoring.on_policy_target)
 # The cheapest come first, since a large model may not have time for all.
 MISTAKES: tuple[Mistake, ...] = (
     stopping.rounded,
@@ -36,10 +38,7 @@ MISTAKES: tuple[Mistake, ...] = (
     endings.terminal_reward_twice,
     endings.reward_timing,
     backups.duplicates_overwritten,
-    learning.undiscounted_return,
-    learning.time_limit,
-    learning.exploration,
-    learning.on_policy_target,
+    *_OF_RETURNS,
 )
 
 # A table is the best evidence. Once one is explained, what follows from it needs no explanation of its own.
@@ -58,6 +57,11 @@ def _cases(reference: Reference, stated: Stated, checks: list[Check]) -> Iterato
     return (Case(reference, stated, kind) for kind in _BY_EVIDENCE if kind in failed)
 
 
+def _try(mistake: Mistake, case: Case) -> str | None:
+    applies = case.is_explicable or mistake is learning.never_terminates
+    return next(mistake(case), None) if applies else None
+
+
 def diagnose(reference: Reference, stated: Stated, checks: list[Check]) -> tuple[list[Diagnosis], list[str]]:
     """What reproduces the claim, and the codes that there was no time to try."""
     found: dict[str, str] = {}
@@ -69,12 +73,11 @@ def diagnose(reference: Reference, stated: Stated, checks: list[Check]) -> tuple
             for case in _cases(reference, stated, checks):
                 if found and case.kind != "returns":
                     continue
-                untried = list(MISTAKES)
+                untried = list(_OF_RETURNS if case.kind == "returns" else MISTAKES)
                 while untried:
                     mistake = untried[0]
                     progress(f"trying {mistake.__name__}")
-                    applies = case.is_explicable or mistake is learning.never_terminates
-                    if applies and (words := next(mistake(case), None)):
+                    if words := _try(mistake, case):
                         found.setdefault(mistake.__name__, f"Consistent with {words}.")
                     checkpoint()
                     untried.pop(0)

@@ -5,17 +5,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from dp_solver.diagnoses.boards import grid_of, rebuilt
-from dp_solver.diagnoses.case import Case
+from dp_solver.diagnoses.case import Case, Variants
 from dp_solver.diagnoses.rewiring import Outcomes
 from dp_solver.model.arrays import Floats, Ints
 from dp_solver.model.mdp import MDP
-
-Variants = dict[str, Callable[[], MDP | None]]
-
-
-def fitting(case: Case, variants: Variants) -> Iterator[str]:
-    """The descriptions of the mistaken models that reproduce the claim."""
-    return (description for description, model in variants.items() if case.fits(description, model))
 
 
 def _goes_on(outcomes: Outcomes) -> MDP | None:
@@ -49,50 +42,37 @@ def _keeps_paying(outcomes: Outcomes, each_step: Floats | float) -> MDP | None:
 def _ordinary_goal(mdp: MDP) -> MDP | None:
     if (grid := grid_of(mdp)) is None:
         return None
-    cells = {
-        key: {name: rule for name, rule in cell.items() if name != "terminal"}
-        for key, cell in grid.get("cells", {}).items()
-    }
-    return rebuilt(mdp, cells=cells)
+    return rebuilt(mdp, cells={key: {**cell, "terminal": False} for key, cell in grid.get("cells", {}).items()})
 
 
 def done_ignored(case: Case) -> Iterator[str]:
     outcomes = Outcomes.of(case.reference)
     variants: Variants = {
-        "ignoring done, so that the next state's value is added after the episode has ended": lambda: _goes_on(
-            outcomes
-        ),
+        "ignoring done, so that the next state's value is added after the end": lambda: _goes_on(outcomes),
         "a terminal state that goes on paying the step's reward": lambda: _keeps_paying(outcomes, outcomes.step_reward),
         "a terminal state that pays its reward again at every step": lambda: _keeps_paying(outcomes, outcomes.reward),
         "a terminal state that pays its value at every step": lambda: _keeps_paying(outcomes, outcomes.worth),
         "treating a terminal cell as ordinary floor": lambda: _ordinary_goal(case.mdp),
         "ignoring done, and bootstrapping from the first state of the next episode": lambda: _restarts(outcomes),
     }
-    return fitting(case, variants)
+    return case.fitting(variants)
 
 
 def terminal_reward_twice(case: Case) -> Iterator[str]:
     outcomes, gamma = Outcomes.of(case.reference), case.mdp.process.gamma
+    reward, worth = outcomes.reward, outcomes.worth
 
-    def again(prize: Floats) -> MDP | None:
-        return outcomes.paying(outcomes.reward + outcomes.ends * prize)
+    def adding(prize: Callable[[], Floats]) -> Callable[[], MDP | None]:
+        return lambda: outcomes.paying(reward + outcomes.ends * prize())
 
-    variants: Variants = {
-        "counting the final reward twice: on entering the terminal state, and as its value": lambda: again(
-            gamma * outcomes.reward
-        ),
-        "counting the terminal state's bonus twice: on entering it, and as its value": lambda: again(
-            gamma * (outcomes.reward - outcomes.step_reward)
-        ),
-        "adding the final reward twice": lambda: again(outcomes.reward),
-        "counting a terminal state's value twice: as a reward for entering it, and as its value": lambda: again(
-            outcomes.worth
-        ),
-        "counting a terminal state's value twice: in place of the last reward, and as its value": lambda: again(
-            (outcomes.worth - outcomes.reward) * (outcomes.worth != 0)
-        ),
+    prizes: dict[str, Callable[[], Floats]] = {
+        "the final reward twice: on entering the terminal state, and as its value": lambda: gamma * reward,
+        "a terminal state's bonus twice: on entering it, and as its value": lambda: gamma * outcomes.bonus,
+        "the final reward twice": lambda: reward,
+        "a terminal state's value twice: also as a reward for entering it": lambda: worth,
+        "a terminal state's value twice: also in place of the last reward": lambda: (worth - reward) * (worth != 0),
     }
-    return fitting(case, variants)
+    return case.fitting({f"counting {words}": adding(prize) for words, prize in prizes.items()})
 
 
 def _by_state(outcomes: Outcomes, states: Ints) -> Floats | None:
@@ -117,21 +97,14 @@ def _paid_on_entering(outcomes: Outcomes) -> MDP | None:
 
 def reward_timing(case: Case) -> Iterator[str]:
     outcomes, gamma = Outcomes.of(case.reference), case.mdp.process.gamma
+    pay, reward, ends = outcomes.paying, outcomes.reward, outcomes.ends
     variants: Variants = {
-        "discounting the reward too, as in γ·(r + V) for r + γ·V": lambda: outcomes.paying(gamma * outcomes.reward),
-        "leaving the last step, into the terminal state, unpaid": lambda: outcomes.paying(
-            outcomes.reward * ~outcomes.ends
-        ),
-        "not charging the step's reward on the last step": lambda: outcomes.paying(
-            outcomes.reward - outcomes.ends * outcomes.step_reward
-        ),
+        "discounting the reward too, as in γ·(r + V) for r + γ·V": lambda: pay(gamma * reward),
+        "leaving the last step, into the terminal state, unpaid": lambda: pay(reward * ~ends),
+        "not charging the step's reward on the last step": lambda: pay(np.where(ends, outcomes.bonus, reward)),
         "paying a state's reward on leaving it, not on entering it": lambda: _paid_on_leaving(outcomes, True),
-        "paying a state's reward on leaving it, so that a terminal state's is never paid": lambda: _paid_on_leaving(
-            outcomes, False
-        ),
+        "paying a state's reward on leaving it, and so never a terminal's": lambda: _paid_on_leaving(outcomes, False),
         "paying a state's reward on entering it, not on leaving it": lambda: _paid_on_entering(outcomes),
-        "paying a terminal state's value on entering it, undiscounted": lambda: outcomes.paying(
-            outcomes.reward + (1 - gamma) * outcomes.worth
-        ),
+        "paying a terminal state's value undiscounted": lambda: pay(reward + (1 - gamma) * outcomes.worth),
     }
-    return fitting(case, variants)
+    return case.fitting(variants)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from dp_solver.claims.reference import Reference
-from dp_solver.model.arrays import Bools, Floats, Ints, offsets, owners
+from dp_solver.model.arrays import Bools, Floats, Ints, offsets, owners, sums_by
 from dp_solver.model.mdp import MDP
 from dp_solver.model.table import Table
 
@@ -55,11 +55,13 @@ class Outcomes:
     def step_reward(self) -> float:
         """The usual reward of a step that does not end the episode."""
         rewards = self.reward[~self.ends & ~self.idle[self.state]]
-        return (
-            float(np.sort(rewards[:: 1 + len(rewards) // 1000])[min(len(rewards), 1000) // 2 - 1])
-            if len(rewards)
-            else 0.0
-        )
+        sample = np.sort(rewards[:: 1 + len(rewards) // 1000])
+        return float(sample[(len(sample) - 1) // 2]) if len(sample) else 0.0
+
+    @property
+    def bonus(self) -> Floats:
+        """What each outcome pays beyond the usual step."""
+        return self.reward - self.step_reward
 
     def model(
         self,
@@ -71,12 +73,10 @@ class Outcomes:
         """The same choices with other outcomes. Probability that is missing is lost, as it is in a mistaken program."""
         mdp, table = self.mdp, self.mdp.table
         count = len(table.reward)
-        choice, successor = (
-            self.choice if choice is None else choice,
-            table.successor if successor is None else successor,
-        )
+        choice = self.choice if choice is None else choice
+        successor = table.successor if successor is None else successor
         prob, reward = table.prob if prob is None else prob, self.reward if reward is None else reward
-        mean = np.bincount(choice, prob * reward, count).astype(np.float64)
+        mean = sums_by(choice, prob * reward, count)
         lost = 1 - np.bincount(choice, prob, count)
         short = np.flatnonzero(lost > 1e-9)
         choice, prob = np.concatenate([choice, short]), np.concatenate([prob, lost[short]])
@@ -93,7 +93,6 @@ class Outcomes:
             return None
         table = self.mdp.table
         mean = np.add.reduceat(table.prob * reward, table.indptr[:-1])
-        changed = replace(
-            self.mdp, table=Table(table.first, table.indptr, table.successor, table.prob, mean), recipe=None
-        )
+        paid = Table(table.first, table.indptr, table.successor, table.prob, mean)
+        changed = replace(self.mdp, table=paid, recipe=None)
         return changed if worth is None else replace(changed, terminal_values=worth if worth.any() else None)

@@ -6,17 +6,18 @@ from itertools import islice
 
 import numpy as np
 
-from dp_solver.answers.solving import process_for
 from dp_solver.answers.textbook import start_course
-from dp_solver.answers.tuned import Effort
+from dp_solver.answers.tuned import Effort, process_for
 from dp_solver.claims.exact_checks import best_by_state
 from dp_solver.claims.numbers import distance
 from dp_solver.diagnoses.case import NEARER, NUMERIC, Case
 from dp_solver.engine.backup import q_values
 from dp_solver.engine.textbook import Recipe
 from dp_solver.model.arrays import Floats
+from dp_solver.model.text import counted
 
 _MOST_SWEEPS = 5_000
+_LARGEST_KEPT_ITERATE = 5_000
 _NUMBERS_AT_A_TIME = 2_000_000
 
 
@@ -45,9 +46,9 @@ def _history(case: Case, recipe: Recipe) -> Iterable[Floats]:
         while block := list(islice(iterates, max(1, _NUMBERS_AT_A_TIME // size))):
             yield np.array(block)
 
-    return (
-        case.reference.remember(("history", case.kind, recipe), lambda: list(blocks())) if size <= 5_000 else blocks()
-    )
+    if size > _LARGEST_KEPT_ITERATE:
+        return blocks()
+    return case.reference.remember(("history", case.kind, recipe), lambda: list(blocks()))
 
 
 def _nearest_numbers(case: Case, recipe: Recipe) -> int | None:
@@ -75,9 +76,8 @@ def _nearest_policy(case: Case, recipe: Recipe) -> int | None:
     for block in _history(case, recipe):
         q = block * case.mdp.sign
         for row in np.flatnonzero(q[:, worse] >= q[:, rivals].max(axis=1) - 1e-12 * np.abs(q[:, worse]))[::-1][:50]:
-            if case.fits_ties(
-                q[row] >= best_by_state(process.first, q[row])[process.owner] - 1e-12 * np.abs(q[row]), 10
-            ):
+            best = best_by_state(process.first, q[row])[process.owner]
+            if case.fits_ties(q[row] >= best - 1e-12 * np.abs(q[row]), tries=10):
                 return before + int(row)
         before += len(block)
     return None
@@ -89,16 +89,12 @@ def stopped_early(case: Case) -> Iterator[str]:
         if getattr(case.stated, case.kind) == getattr(found.solution.tally, case.kind) - 1:
             yield "not counting the last pass, the one that finds no more change"
         return
-    if case.kind == "returns" or case.mdp.criterion == "average":
+    if case.mdp.criterion == "average":
         return
     theta = None if case.mdp.horizon is not None else 1e-9 * found.scale + 1e-300
     recipes = [Recipe(theta=theta), Recipe(in_place=True, theta=theta)]
     if asked is not None:
-        recipes = [
-            asked
-            if asked.theta is None and asked.sweeps is None
-            else replace(asked, sweeps=None, theta=asked.theta or theta)
-        ]
+        recipes = [replace(asked, sweeps=None, theta=asked.theta or theta) if asked.has_stop else asked]
     elif case.mdp.horizon is not None:
         recipes.pop()
     elif case.question.policy is None:
@@ -118,28 +114,19 @@ def update_order(case: Case) -> Iterator[str]:
     if (recipe := case.question.recipe) is None:
         return
     rival = case.solved("update", question=replace(case.question, recipe=replace(recipe, in_place=not recipe.in_place)))
-    counted = (
-        rival
-        and case.kind in ("sweeps", "iterations")
-        and getattr(case.stated, case.kind) == getattr(rival.solution.tally, case.kind)
-    )
-    if counted or case.reproduced_by(rival):
-        yield (
-            "synchronous sweeps in place of in-place ones"
-            if recipe.in_place
-            else "in-place sweeps in place of synchronous ones"
-        )
+    if rival and (case.reproduced_by(rival) or case.has_count_of(rival)):
+        used, asked = ("synchronous", "in-place") if recipe.in_place else ("in-place", "synchronous")
+        yield f"{used} sweeps in place of {asked} ones"
 
 
 def rounded(case: Case) -> Iterator[str]:
     if case.kind not in NUMERIC or case.decimals is None or case.weighing is not None:
         return
-    unit = 10.0**-case.decimals
     if not case.claimed.any():
         return
+    unit, decimals = 10.0**-case.decimals, counted(case.decimals, "decimal")
+    cut_off = np.trunc(case.true / unit * (1 + 1e-12)) * unit
     if (distance(case.claimed, case.true) <= unit / 2 * (1 + 1e-9)).all():
-        yield f"the right values rounded to {case.decimals} decimal{'s' * (case.decimals != 1)}, which is too few"
-    elif (distance(case.claimed, np.trunc(case.true / unit * (1 + 1e-12)) * unit) <= 1e-6 * unit).all() and (
-        case.is_table or case.decimals
-    ):
-        yield f"the right values cut off after {case.decimals} decimal{'s' * (case.decimals != 1)}, not rounded"
+        yield f"the right values rounded to {decimals}, which is too few"
+    elif (distance(case.claimed, cut_off) <= 1e-6 * unit).all() and (case.is_table or case.decimals):
+        yield f"the right values cut off after {decimals}, not rounded"

@@ -15,7 +15,7 @@ from dp_solver.engine.run import SMALL_TRANSITIONS, Run, StoppedBy, Tolerance
 from dp_solver.engine.solution import Request, Solution, meets
 from dp_solver.engine.total import solve_total
 from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Ints, largest_finite
-from dp_solver.model.budget import OutOfTime, grace
+from dp_solver.model.budget import SECONDS_FOR_LAST_PROOF, OutOfTime, grace
 from dp_solver.model.end_components import EndComponents, collapse, end_components
 from dp_solver.model.process import Process
 from dp_solver.model.transforms import STOP, follow, restrict, with_rewards
@@ -65,7 +65,7 @@ def _route(
     ends = parts.member | process.is_terminal
     if len(np.unique(middle[ends])) == 1:
         gain = np.full(process.n_states, middle[ends][0])
-        _extend_bias(process, gain, bias, ends, np.ones(process.n_choices, np.bool_), policy)
+        _extend_bias(process, gain, bias, ends, process.every_choice(), policy)
         return Proof(gain, policy, 0.0, 0.0, 0.0)
 
     collapsed = collapse(process, parts)
@@ -94,19 +94,16 @@ def _route(
 
 
 def solve_average(process: Process, request: Request) -> Solution:
-    parts = end_components(process, np.ones(process.n_choices, np.bool_))
+    parts = end_components(process, process.every_choice())
     inside, source = restrict(process, parts.inner)
     bracket, stopped_by = _bracket_components(inside, parts.label, request)
     bias, policy = bracket.bias.copy(), process.first_choices()
     policy[parts.member] = source[bracket.policy[parts.member]]
-    with grace(0.7):
+    with grace(SECONDS_FOR_LAST_PROOF):
         routed = _route(process, parts, bracket, bias, policy, request)
-    width, rounding = (
-        widest(bracket),
-        4 * UNIT_ROUNDOFF * max(largest_finite(bracket.low), largest_finite(bracket.high)),
-    )
+    width = widest(bracket)
+    rounding = 4 * UNIT_ROUNDOFF * max(largest_finite(bracket.low), largest_finite(bracket.high))
     error, loss = (width / 2 + routed.error + rounding) * ROUND_UP, (width + routed.loss + 2 * rounding) * ROUND_UP
     proof = Proof(routed.values, policy, error, loss, width)
-    return Solution(
-        proof, "gain_bracket", "tolerance" if meets(proof, request.tolerance) else stopped_by, request.tally, bias=bias
-    )
+    stopped_by = "tolerance" if meets(proof, request.tolerance) else stopped_by
+    return Solution(proof, "gain_bracket", stopped_by, request.tally, bias=bias)

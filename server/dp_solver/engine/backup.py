@@ -6,8 +6,9 @@ import numpy as np
 
 from dp_solver.engine.run import NOISE
 from dp_solver.model.arrays import Floats, Ints, Rows
-from dp_solver.model.jit import helper, in_parallel, kernel, signed, unsigned
+from dp_solver.model.jit import helper, kernel, signed, unsigned
 from dp_solver.model.process import Process
+from dp_solver.model.threads import in_parallel
 
 NO_POLICY = np.empty(0, np.int32)
 

@@ -10,9 +10,8 @@ import numpy as np
 from dp_solver.engine.ordering import start_values
 from dp_solver.engine.run import NOISE, Run, Watch, sweep_patience
 from dp_solver.model.arrays import Floats, Indices, Rows
-from dp_solver.model.jit import helper, kernel, unsigned
+from dp_solver.model.jit import batches, helper, kernel, unsigned
 
-_ENTRIES_PER_CALL = 10_000_000
 # An impatient run judges a component's rate after this many passes, and leaves it if it would need more than that many.
 _TRIAL_PASSES, _MOST_PASSES = 4, 25
 
@@ -80,12 +79,11 @@ def component_sweeps(run: Run, usual_reward: float, impatient: bool = False) -> 
     process, n = run.process, run.process.n_states
     run.tally.using("value_iteration")
     run.values, parts = start_values(process, usual_reward)[0], run.components()
-    flow = parts.members.view(np.uint32), parts.starts.view(np.uint32)
-    per_call = int(max(1, min(1 if run.traced else 30, _ENTRIES_PER_CALL / max(process.n_transitions, 1)) * n))
+    backups = batches((1 if run.traced else 30) * n, process.n_transitions / n)
     while True:
         threshold, part, watch, unsettled = (run.target.absolute, max(run.target.relative, NOISE)), 0, Watch(), False
         while part < len(parts.starts) - 1:
-            arguments = process.rows, process.gamma, *flow, run.values, part, threshold, impatient, per_call
+            arguments = process.rows, process.gamma, *parts.flow, run.values, part, threshold, impatient, next(backups)
             reached, done, passes, run.residual, gave_up = _sweep_components(*arguments)
             run.note(done / n, run.residual)
             part, watch, unsettled = reached, watch if reached == part else Watch(), unsettled or gave_up

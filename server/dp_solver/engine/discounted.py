@@ -19,7 +19,7 @@ def solve_discounted(process: Process, request: Request) -> Solution:
         return prove_discounted(process, run.values, tie=min(4 * run.residual, run.target.absolute))
 
     def fallback() -> Proof:
-        return unproven(run.values, process.first_choices() if run.policy is None else run.policy, run.residual)
+        return unproven(run.values, run.last_policy(), run.residual)
 
     proof, stopped_by = drive(run, propose(run, request.algorithm), check, fallback, request.tolerance)
     return Solution(proof, "contraction", stopped_by, request.tally)

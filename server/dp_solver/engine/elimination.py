@@ -111,9 +111,8 @@ def _eliminate(
                     row[size + 1] += gamma * prob[j] * earned[successor[j]]
         allowance -= _solve_block(block, size)
         for i in range(begin, end):
-            x[members[i]] = (
-                earned[members[i]] + onward[members[i]] * block[junction[members[i]] * (size + 2) + size + 1]
-            )
+            member = members[i]
+            x[member] = earned[member] + onward[member] * block[junction[member] * (size + 2) + size + 1]
     return True
 
 
@@ -123,7 +122,7 @@ def solve_by_components(chain: Process, values: Floats, most_operations: int) ->
     most = min(_LARGEST_BLOCK, n, math.isqrt(most_operations) + 1)
     onward, lost, earned = np.empty((3, n))
     paths = np.empty(n, np.int32), onward, lost, earned, np.empty(most + 1, np.int32)
-    flow = parts.label, parts.members.view(np.uint32), parts.starts.view(np.uint32)
+    flow = parts.label, *parts.flow
     return _eliminate(chain.rows, chain.gamma, flow, paths, np.empty(most * (most + 2)), values, most_operations)
 
 

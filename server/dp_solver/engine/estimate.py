@@ -7,6 +7,8 @@ from dp_solver.engine.plan import Shape
 from dp_solver.engine.profile import Profile
 from dp_solver.model.budget import solve_bytes
 
+_USUAL_WORK = {"small": (10, 300.0), "fast_mixing": (35, 15.0), "short_sighted": (150, 60.0), "many_actions": (5, 6.0)}
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -29,9 +31,7 @@ def _work(profile: Profile, shape: Shape) -> tuple[int, float]:
         # A hub cuts the chain into short paths, which are solved directly.
         sweeps = 10 if profile.has_hub else min(10 + 2 * profile.n_states**0.45, 15 / math.sqrt(1 - profile.gamma))
         return int(sweeps), max(20.0, 0.5 * sweeps)
-    return {"small": (10, 300.0), "fast_mixing": (35, 15.0), "short_sighted": (150, 60.0), "many_actions": (5, 6.0)}[
-        shape
-    ]
+    return _USUAL_WORK[shape]
 
 
 def estimate(
@@ -39,12 +39,10 @@ def estimate(
 ) -> Cost:
     n, entries = profile.n_states, profile.n_transitions
     backup = 0.6e-9 * entries + 1e-9 * profile.n_choices + 2e-9 * n
-    sweeps, backups = (
-        (horizon, 2.2 * horizon) if horizon is not None else (30, 80.0) if average else _work(profile, shape)
-    )
-    seconds = 5e-4 + backups * backup + 2e-8 * entries * building
-    return Cost(
-        max(1, min(sweeps, limit or sweeps)) if horizon is None else sweeps,
-        seconds,
-        solve_bytes(n, profile.n_choices, entries),
-    )
+    if horizon is not None:
+        sweeps, backups = horizon, 2.2 * horizon
+    else:
+        sweeps, backups = (30, 80.0) if average else _work(profile, shape)
+        sweeps = min(sweeps, limit or sweeps)
+    seconds = 5e-4 + backups * backup + (2e-8 * entries if building else 0.0)
+    return Cost(sweeps, seconds, solve_bytes(n, profile.n_choices, entries))

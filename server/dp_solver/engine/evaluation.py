@@ -1,21 +1,19 @@
 """A policy's values by a linear solve, with whichever solver suits its chain."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from dp_solver.engine.backup import sweep
 from dp_solver.engine.elimination import solve_by_components, solve_by_lu
 from dp_solver.engine.krylov import Krylov
 from dp_solver.engine.run import NOISE, Run
-from dp_solver.model.arrays import Ints
+from dp_solver.model.arrays import Floats, Ints
 from dp_solver.model.process import Process
 from dp_solver.model.transforms import follow
 
 # Up to here sparse LU is quick whatever the structure, and needs no compiled kernel.
 _LU_TRANSITIONS = 5_000
 # Past this its fill can exhaust time and memory.
-_LU_FALLBACK_STATES = 300_000
+_LU_FALLBACK_STATES, _EXPANDING_LU_FALLBACK_STATES = 300_000, 5_000
 _MOST_ITERATIONS = 150
 # Moving dropped fill to the diagonal halves the iterations on a diffusion, but can break down. Without it none does.
 _OMEGAS = (0.7, 0.0)
@@ -24,8 +22,8 @@ _OMEGAS = (0.7, 0.0)
 class Evaluator:
     """It remembers across the rounds of one run which solvers have failed."""
 
-    def __init__(self, run: Run, process: Process, expands: Callable[[], bool] = bool) -> None:
-        self._run, self._process, self._expands = run, process, expands
+    def __init__(self, run: Run, process: Process) -> None:
+        self._run, self._process = run, process
         self._krylov: Krylov | None = None
         self._small = process.n_transitions * process.n_states <= _LU_TRANSITIONS * max(process.n_choices, 1)
         self._tries_components, self._rounds, self._omegas = True, 0, list(_OMEGAS)
@@ -41,9 +39,8 @@ class Evaluator:
         # A better policy may have smaller components, so a failure is retried, ever more rarely.
         if self._tries_components or self._small or self._rounds.bit_count() == 1:
             chain = follow(self._process, policy)
-            self._tries_components = solve_by_components(
-                chain, run.values, 3_000 if self._small else 100 * chain.n_transitions
-            )
+            most_operations = 3_000 if self._small else 100 * chain.n_transitions
+            self._tries_components = solve_by_components(chain, run.values, most_operations)
             if self._tries_components:
                 return
         if not self._small and self._iterate(policy, reduction):
@@ -63,22 +60,21 @@ class Evaluator:
         run = self._run
         self._krylov = self._krylov or Krylov(self._process)
         while self._omegas:
-            values, before, used = self._krylov.improve(
-                policy, run.values, self._omegas[0], reduction, _MOST_ITERATIONS
-            )
+            omega = self._omegas[0]
+            values, before, used = self._krylov.improve(policy, run.values, omega, reduction, _MOST_ITERATIONS)
             run.tally.sweeps += 2 * used
-            if values is not None and used < _MOST_ITERATIONS:
+            if values is not None and (used < _MOST_ITERATIONS or self._halves(policy, values, before)):
                 run.values[:] = values
                 return True
-            after = None if values is None else sweep(follow(self._process, policy), values, np.empty(len(values)))
-            if (
-                values is not None
-                and after is not None
-                and (after.size < before / 2 or before < 100 * NOISE * after.largest)
-            ):
-                run.values[:] = values if after.size < before else run.values
-                return True
-            if len(self._omegas) == 1 and len(policy) > (5_000 if self._expands() else _LU_FALLBACK_STATES):
+            most_factored = _EXPANDING_LU_FALLBACK_STATES if run.expands() else _LU_FALLBACK_STATES
+            if len(self._omegas) == 1 and len(policy) > most_factored:
                 return True
             self._omegas.pop(0)
         return False
+
+    def _halves(self, policy: Ints, values: Floats, before: float) -> bool:
+        """Whether these values' residual is under half of `before`, or too near rounding to be."""
+        after = sweep(follow(self._process, policy), values, np.empty(len(values)))
+        if after.size >= before:
+            values[:] = self._run.values
+        return after.size < before / 2 or before < 100 * NOISE * after.largest

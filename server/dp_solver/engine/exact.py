@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def _solve_block(entries: dict[tuple[int, int], Rational], right: list[Rational]
 
 def _evaluate(exact: ExactProcess, policy: Ints) -> list[Rational]:
     parts, values = components(follow(exact.process, policy)), [exact.zero] * len(policy)
-    for begin, end in zip(parts.starts.tolist(), parts.starts[1:].tolist(), strict=False):
+    for begin, end in pairwise(parts.starts.tolist()):
         members = sorted(parts.members[begin:end].tolist())
         if policy[members[0]] < 0:
             continue
@@ -64,9 +65,8 @@ def _evaluate(exact: ExactProcess, policy: Ints) -> list[Rational]:
                     entries[i, k] = entries.get((i, k), 0) - exact.gamma * prob
         # The members' values are still 0, so a backup is just what flows in from outside.
         right = [exact.q_value(policy[state], values) for state in members]
-        for state, value in zip(
-            members, isolate.call(_solve_block, entries, right, slow=len(members) > 150), strict=True
-        ):
+        solved = isolate.call(_solve_block, entries, right, slow=len(members) > 150)
+        for state, value in zip(members, solved, strict=True):
             values[state] = value
     return values
 
@@ -132,9 +132,8 @@ def solve_exactly(process: Process, horizon: int | None, approximate: Solution) 
         part, group = FinitePart(classes), classes.collapsed.group
         grouped = np.zeros(part.process.n_states)
         grouped[group] = guess
-        values, policy = _policy_iteration(
-            exact if part.process is exact.process else ExactProcess(part.process), grouped
-        )
+        exact_part = exact if part.process is exact.process else ExactProcess(part.process)
+        values, policy = _policy_iteration(exact_part, grouped)
         values, policy = [values[state] for state in group], part.expand(policy)
         proven = is_exact_total(exact, classes, values, policy)
         reported = [value if finite else None for value, finite in zip(values, classes.finite, strict=True)]

@@ -11,20 +11,21 @@ from functools import partial
 
 import numpy as np
 
+from dp_solver.engine.backup import NO_POLICY
 from dp_solver.engine.ordering import leaving_weight
 from dp_solver.engine.policy_iteration import reordered_policy_iteration
 from dp_solver.engine.run import NOISE, SMALL_TRANSITIONS, Run, Tally, Tolerance
 from dp_solver.model.arrays import Bools, Floats, Indices, Ints, Rows, largest_finite
 from dp_solver.model.graph import Incoming, predecessors
-from dp_solver.model.jit import helper, kernel, signed, unsigned
+from dp_solver.model.jit import batches, helper, kernel, signed, unsigned
 from dp_solver.model.transforms import follow, with_rewards
 from dp_solver.proof.advantage import NO_OFFSET, Precision, advantage, precision_of
 from dp_solver.proof.total import Fence
 
-_ENTRIES_PER_CALL = 10_000_000
 _CORRECTION_ROUNDS = 60
 # A component that needs more passes than this is worth a list of predecessors, to revisit only what moved.
 _PLAIN_PASSES = 6
+_NOT_LISTED = np.empty(0, np.uint32), np.empty(0, np.uint32)
 
 
 @helper
@@ -59,10 +60,10 @@ def _push_out(
     slack: float,
     part: int,
     allowance: int,
-) -> tuple[int, int]:
+) -> tuple[int, int, bool]:
     """Move failing states outward, a component at a time: up for all choices, or down for the policy's if one is given.
 
-    Returns the component reached and the backups done. With no `incoming` it stops at one that needs many passes.
+    Returns the component reached, the backups done, and whether it stopped for want of `incoming`.
     """
     first, (members, starts) = rows[0], flow
     side, tracks = -1.0 if len(policy) else 1.0, len(incoming[0]) > 0
@@ -86,7 +87,7 @@ def _push_out(
         passes += 1
         if end - begin == 1 or not moved:
             part, passes = part + 1, 0
-    return part, done if tracks or passes < _PLAIN_PASSES else -done - 1
+    return part, done, not tracks and passes >= _PLAIN_PASSES
 
 
 @kernel
@@ -120,26 +121,23 @@ class Fencing:
         moved, dirty, parts = run.values.copy(), np.ones(process.n_states, np.bool_), run.components()
         if self.least_reward and process.n_transitions > SMALL_TRANSITIONS:
             # Scaling first leaves slack at every reward, which stops a repair from going round and round a loop.
-            share = min(
-                1000 * max(self.worst, 0.0) / abs(self.least_reward), width / 4 / max(largest_finite(moved), width)
-            )
+            most = width / 4 / max(largest_finite(moved), width)
+            share = min(1000 * max(self.worst, 0.0) / abs(self.least_reward), most)
             moved += moved * math.copysign(share, self.side * self.least_reward)
-        flow = parts.members.view(np.uint32), parts.starts.view(np.uint32)
-        policy, part, left = self.policy[: len(moved) * (self.side < 0)], 0, most_sweeps * max(process.n_states, 100)
-        per_call = max(1, _ENTRIES_PER_CALL * process.n_states // max(process.n_transitions, 1))
-        incoming = run.incoming or (flow[0][:0], flow[0][:0])
-        # The first calls may be interpreted, and nothing can stop one midway, so they are kept short.
-        allowance = min(per_call, 4096)
+        policy = self.policy if self.side < 0 else NO_POLICY
+        part, left = 0, most_sweeps * max(process.n_states, 100)
+        # A backup with its rounding costs some plain ones.
+        backups = batches(math.inf, 4 * process.n_transitions / process.n_states)
+        incoming = run.incoming or _NOT_LISTED
         while part < len(parts.starts) - 1:
             if left <= 0:
                 return None
-            arguments = process.rows, precision_of(process), policy, flow, incoming, moved, NO_OFFSET, dirty
-            part, done = _push_out(*arguments, max(self.worst, 0.0), part, min(left, allowance))
-            allowance = min(per_call, 2 * allowance)
-            if done < 0:
+            arguments = process.rows, precision_of(process), policy, parts.flow, incoming, moved, NO_OFFSET, dirty
+            part, done, is_slow = _push_out(*arguments, max(self.worst, 0.0), part, min(left, next(backups)))
+            if is_slow:
                 incoming = run.incoming = run.incoming or predecessors(process)
                 dirty[:] = True
-            left -= abs(done)
+            left -= done
         return Fence(moved, np.zeros(len(moved)))
 
     def correct(self) -> Fence | None:
@@ -171,8 +169,7 @@ class Fencing:
                 distance = largest_finite(fence.base - self.run.values + fence.offset)
                 if distance < least:
                     best, least = fence, distance
-                if least <= width or (
-                    least <= 1000 * width and self.worst > 1000 * NOISE * largest_finite(self.run.values)
-                ):
+                can_improve = self.worst > 1000 * NOISE * largest_finite(self.run.values)
+                if least <= (1000 * width if can_improve else width):
                     break
         return best

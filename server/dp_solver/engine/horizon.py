@@ -9,6 +9,7 @@ from dp_solver.engine.run import Step, StoppedBy
 from dp_solver.engine.solution import Request, Solution, meets, unproven
 from dp_solver.model.arrays import Ints
 from dp_solver.model.budget import OutOfTime, progress
+from dp_solver.model.jit import batches
 from dp_solver.model.process import Process
 from dp_solver.model.refusal import refuse
 from dp_solver.proof.bound import Proof
@@ -16,7 +17,6 @@ from dp_solver.proof.horizon import Induction
 
 # Stages times states. Past this only the earliest stages are kept.
 MOST_STAGE_CELLS = 100_000_000
-_ENTRIES_PER_CALL = 4_000_000
 
 
 def solve_horizon(process: Process, horizon: int, request: Request) -> Solution:
@@ -24,10 +24,12 @@ def solve_horizon(process: Process, horizon: int, request: Request) -> Solution:
     tally.using("backward_induction")
     narrow = np.min_scalar_type(-int(np.diff(process.first).max()) - 1)
     blocks: deque[Ints] = deque()
-    policy, kept, batch = np.full(process.n_states, -1, np.int32), 0, 1
+    policy, kept = np.full(process.n_states, -1, np.int32), 0
+    # A backup with its rounding costs some plain ones.
+    counts = batches(1 if request.traced else horizon, 4 * (process.n_transitions + process.n_states))
     try:
         while induction.steps < horizon:
-            policies = induction.advance(min(batch, horizon - induction.steps))
+            policies = induction.advance(min(next(counts), horizon - induction.steps))
             if induction.error == math.inf:
                 what = f"The values pass 1e290 within {induction.steps:,} decisions."
                 raise refuse("invalid_model", "gamma", what, "Use a smaller gamma, horizon or rewards.")
@@ -37,10 +39,7 @@ def solve_horizon(process: Process, horizon: int, request: Request) -> Solution:
                 kept -= len(blocks.pop())
             tally.sweeps = tally.iterations = induction.steps
             progress(f"stage {induction.steps:,} of {horizon:,}")
-            if request.traced is None:
-                # Growing batches let a kernel that is still interpreted be noticed, and compiled, in good time.
-                batch = max(1, min(2 * batch, _ENTRIES_PER_CALL // (process.n_transitions + process.n_states)))
-            else:
+            if request.traced is not None:
                 change = float(np.abs(induction.values - induction.previous).max())
                 tally.trace.append(Step(induction.steps, change, request.traced(induction.values)))
     except OutOfTime:

@@ -4,17 +4,17 @@ With the rows scaled by that diagonal, the matrix is E − L − U and the preco
 trick applies both for the price of one product: for t = (I − U)⁻¹y, the result is t + (I − L)⁻¹(y + (E − 2)t).
 """
 
+import math
+
 import numpy as np
 
-from dp_solver.model.arrays import Floats, Indices, Ints, Rows
-from dp_solver.model.jit import helper, kernel, unsigned
+from dp_solver.model.arrays import Floats, Indices, Ints, Rows, golden_steps
+from dp_solver.model.jit import batches, helper, kernel, unsigned
 from dp_solver.model.process import Process
 
 # A row's weight on the adjacent state, whose value is still in a register; two fixed slots, so that most rows need no
 # loop (columns, weights); and a sparse overflow (starts, columns, weights).
 Triangle = tuple[Floats, Indices, Floats, Indices, Indices, Floats]
-
-_ENTRIES_PER_CALL = 20_000_000
 
 
 @helper
@@ -111,8 +111,8 @@ def _bicgstab(
     state: Floats,
     reduction: float,
     most: int,
-) -> int:
-    """At most `most` more iterations. Returns how many, negated if the residual's norm has fallen far enough.
+) -> tuple[int, bool]:
+    """At most `most` more iterations. Returns how many, and whether the residual need not, or cannot, fall further.
 
     `state` is rho, beta, omega, the first norm and the residual's unit. On the first call rho is 0.
     """
@@ -144,7 +144,7 @@ def _bicgstab(
             v[i] = w[i] + t[i]
             along += shadow[i] * v[i]
         if along == 0.0:
-            return -done
+            return done, True
         alpha = rho / along
         for place in range(n):
             s = unsigned(n - 1 - place)
@@ -162,10 +162,10 @@ def _bicgstab(
             r[i] -= omega * t[i]
             next_rho, norm = next_rho + shadow[i] * r[i], norm + r[i] * r[i]
         if not norm > reduction * reduction * state[3] or omega * next_rho * rho == 0.0:
-            return -done
+            return done, True
         beta, rho = next_rho / rho * alpha / omega, next_rho
         state[0], state[1], state[2] = rho, beta, omega
-    return most
+    return most, False
 
 
 @kernel
@@ -180,26 +180,23 @@ def _apply(upper: Triangle, y: Floats, unit: float, x: Floats, out: Floats) -> b
     return abs(total) < np.inf
 
 
+def _triangle(process: Process) -> Triangle:
+    """Only the pages of the overflow that are written take memory."""
+    n, entries = process.n_states, process.n_transitions
+    overflow = np.empty(n + 1, np.uint32), np.empty(entries, np.uint32), np.empty(entries)
+    return np.empty(n), np.empty(2 * n, np.uint32), np.empty(2 * n), *overflow
+
+
 class Krylov:
     """Keeps its arrays from one policy to the next."""
 
     def __init__(self, process: Process) -> None:
         n = process.n_states
         self._process, self._excess = process, np.empty(n)
-        noise = np.arange(n) * 0.6180339887498949 % 1 + 0.5
+        noise = golden_steps(n) + 0.5
         self._work = (*np.empty((7, n)), noise)
-        # Only the pages of the overflow that are written take memory.
-        self._lower, self._upper = (
-            (
-                np.empty(n),
-                np.empty(2 * n, np.uint32),
-                np.empty(2 * n),
-                np.empty(n + 1, np.uint32),
-                np.empty(process.n_transitions, np.uint32),
-                np.empty(process.n_transitions),
-            )
-            for _ in range(2)
-        )
+        self._lower, self._upper = _triangle(process), _triangle(process)
+        self._iterations = batches(math.inf, 20 * n + 2 * process.n_transitions * n / max(process.n_choices, 1))
 
     def improve(
         self, policy: Ints, x: Floats, omega: float, reduction: float, most: int
@@ -209,14 +206,10 @@ class Krylov:
         `omega` is the share of the dropped fill that goes to the diagonal. The next call overwrites the values.
         """
         process, (y, r, _, _, _, spare, _, _) = self._process, self._work
-        residual = _factor(
-            process.rows, process.gamma, policy, x, omega, self._lower, self._upper, self._excess, spare, r
-        )
-        per_call = max(1, _ENTRIES_PER_CALL // (20 * len(x) + 2 * (int(self._lower[3][-1]) + int(self._upper[3][-1]))))
-        state, used, done = np.zeros(5), 0, 0
-        while used < most and done >= 0:
-            done = _bicgstab(
-                self._lower, self._upper, self._excess, self._work, state, reduction, min(per_call, most - used)
-            )
-            used += abs(done)
+        factors = self._lower, self._upper, self._excess
+        residual = _factor(process.rows, process.gamma, policy, x, omega, *factors, spare, r)
+        state, used, finished = np.zeros(5), 0, False
+        while used < most and not finished:
+            done, finished = _bicgstab(*factors, self._work, state, reduction, min(next(self._iterations), most - used))
+            used += done
         return spare if _apply(self._upper, y, state[4], x, spare) else None, residual, used

@@ -11,25 +11,23 @@ from dp_solver.engine.backup import sweep
 from dp_solver.engine.policy_iteration import policy_iteration
 from dp_solver.engine.run import Run
 from dp_solver.model import isolate
-from dp_solver.model.arrays import Floats, Rows, owners
+from dp_solver.model.arrays import Floats
+from dp_solver.model.process import Process
 from dp_solver.model.refusal import refuse
+from dp_solver.model.transforms import with_rewards
 
 MAX_LP_TRANSITIONS = 2_000_000
 
 
-def _solve(rows: Rows, gamma: float) -> Floats | None:
+def _solve(process: Process) -> Floats | None:
     from scipy import optimize, sparse
 
-    first, indptr, successor = (array.view(np.int32) for array in rows[:3])
-    prob, reward = rows[3:]
-    shape = len(reward), len(first) - 1
-    own = sparse.csr_array((np.ones(shape[0]), owners(first), np.arange(shape[0] + 1)), shape)
+    reward, shape = process.reward, (process.n_choices, process.n_states)
+    own = sparse.csr_array((np.ones(shape[0]), process.owner, np.arange(shape[0] + 1)), shape)
     unit = float(np.abs(reward).max()) or 1.0
-    limit = np.where(first[1:] == first[:-1], 0.0, np.inf)
-    constraints = gamma * sparse.csr_array((prob, successor, indptr), shape) - own
-    result = optimize.linprog(
-        np.ones(shape[1]), constraints, -reward / unit, bounds=np.c_[-limit, limit], method="highs"
-    )
+    bounds = np.where(process.is_terminal[:, None], 0.0, [-np.inf, np.inf])
+    constraints = process.gamma * process.matrix() - own
+    result = optimize.linprog(np.ones(shape[1]), constraints, -reward / unit, bounds=bounds, method="highs")
     return None if result.x is None else np.asarray(result.x * unit)
 
 
@@ -40,7 +38,8 @@ def linear_program(run: Run) -> Iterator[None]:
         raise refuse("model_too_large", "algorithm", what, 'Use "auto", which is far faster.')
     run.tally.using("linear_program")
     if process.n_choices:
-        values = isolate.call(_solve, process.rows, process.gamma, slow=process.n_transitions > 20_000)
+        # The child process is sent the numbers alone.
+        values = isolate.call(_solve, with_rewards(process, process.reward), slow=process.n_transitions > 20_000)
         if values is None:
             return
         run.values = values

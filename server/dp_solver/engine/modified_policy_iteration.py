@@ -42,11 +42,9 @@ def modified_policy_iteration(run: Run, impatient: bool = False) -> Iterator[Non
         run.policy = ending_policy(process)
         Evaluator(run, process).evaluate(run.policy, 1e-6)
     watch, most = Watch(), _SLOW_ROUND if impatient else _MOST_SWEEPS
-    enough, prunes = (
-        _FALL * float(np.ptp(run.values)),
-        process.gamma < 1 and process.n_transitions >= _FEWEST_PRUNED_TRANSITIONS,
-    )
-    span, switched = enough / _FALL, process.n_states
+    prunes = process.gamma < 1 and process.n_transitions >= _FEWEST_PRUNED_TRANSITIONS
+    span, switched = float(np.ptp(run.values)), process.n_states
+    enough = _FALL * span
     while True:
         last, count = _sweep_until(run, follow(process, run.policy), enough, most)
         if prunes and count <= _FAST_ROUND and switched <= _SETTLED_SHARE * process.n_states:
@@ -65,9 +63,8 @@ def modified_policy_iteration(run: Run, impatient: bool = False) -> Iterator[Non
         run.note(count + 1, change.size)
         if span <= run.goal(change.largest):
             yield
-        if watch.stalled(span, count + 1, sweep_patience(process)) or (
-            impatient and count == most and last.span > _FALL * earlier
-        ):
+        is_slow = count == most and last.span > _FALL * earlier
+        if watch.stalled(span, count + 1, sweep_patience(process)) or (impatient and is_slow):
             return
         # Once hardly any choice changes, the next greedy step is likely the last, so finish the evaluation.
         enough = max(_FALL * span * min(1.0, 100 * switched / process.n_states), run.goal(change.largest) / 2)

@@ -6,8 +6,9 @@ import numpy as np
 
 from dp_solver.model.arrays import Bools, Floats, Ints, Rows
 from dp_solver.model.graph import ALL, UNREACHED, Incoming, predecessors, search_back
-from dp_solver.model.jit import helper, in_parallel, kernel
+from dp_solver.model.jit import helper, kernel
 from dp_solver.model.process import Process
+from dp_solver.model.threads import in_parallel
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ FIRST_CHOICE: dict[Shape, Algorithm] = {
     "slow_mixing": "policy_iteration",
 }
 
-SHORT_SIGHTED_GAMMA = 0.9
+_SHORT_SIGHTED_GAMMA = 0.9
 # Ordered sweeps need about 25 where motion has a direction. Many more means diffusion, which a linear solve suits.
 _PATIENCE_WITH_SWEEPS = 45
 _WIDEST_ORDERED_STATE = 64
@@ -47,14 +47,14 @@ def shape_of(profile: Profile) -> Shape:
         return "fast_mixing"
     if has_many_actions(profile.n_states, profile.n_choices):
         return "many_actions"
-    return "short_sighted" if profile.gamma <= SHORT_SIGHTED_GAMMA else "slow_mixing"
+    return "short_sighted" if profile.gamma <= _SHORT_SIGHTED_GAMMA else "slow_mixing"
 
 
 def _policy_iteration(run: Run, profile: Profile) -> Iterator[None]:
     large = profile.n_transitions > SMALL_TRANSITIONS
     if large and profile.gamma < 1 and has_many_actions(profile.n_states, profile.n_choices):
         yield from shortlisted(run, policy_iteration)
-    yield from reordered_policy_iteration(run, expands=lambda: profile.expands)
+    yield from reordered_policy_iteration(run)
 
 
 def _ordered_sweeps(run: Run, profile: Profile, most_sweeps: float) -> Iterator[None]:
@@ -62,9 +62,8 @@ def _ordered_sweeps(run: Run, profile: Profile, most_sweeps: float) -> Iterator[
         if (yield from wavefront(run, profile.usual_reward, most_sweeps)):
             return
         run.flow = None
-    yield from component_sweeps(
-        run, profile.usual_reward if profile.gamma < 1 else 0.0, impatient=most_sweeps < math.inf
-    )
+    usual_reward = profile.usual_reward if profile.gamma < 1 else 0.0
+    yield from component_sweeps(run, usual_reward, impatient=most_sweeps < math.inf)
 
 
 def _auto(run: Run, profile: Profile) -> Iterator[None]:
@@ -79,6 +78,7 @@ def _auto(run: Run, profile: Profile) -> Iterator[None]:
 def propose(run: Run, algorithm: Algorithm | None) -> Iterator[None]:
     """The tuned version of the named family, or with None the best guess."""
     profile = Profile.of(run.process)
+    run.expands = lambda: profile.expands
     if algorithm is None:
         return _auto(run, profile)
     if algorithm == "value_iteration":

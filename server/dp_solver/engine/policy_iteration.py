@@ -1,6 +1,6 @@
 """Policy iteration: improve the policy, then solve for its values, no more exactly than the round deserves."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
@@ -31,13 +31,13 @@ def _improves_in_place(process: Process) -> bool:
     return process.n_transitions <= max(20 * process.n_states, SMALL_TRANSITIONS)
 
 
-def policy_iteration(run: Run, expands: Callable[[], bool] = bool, most_rounds: float = np.inf) -> Iterator[None]:
+def policy_iteration(run: Run, most_rounds: float = np.inf) -> Iterator[None]:
     process = run.process
     run.tally.using("policy_iteration")
     if run.policy is None:
         _first_policy(run)
     assert run.policy is not None
-    evaluator, watch, previous = Evaluator(run, process, expands), Watch(), None
+    evaluator, watch, previous = Evaluator(run, process), Watch(), None
     in_place, small = _improves_in_place(process), process.n_transitions <= SMALL_TRANSITIONS
     spare = run.values if in_place else np.empty(process.n_states)
     reduction, backward = _FORCING, True
@@ -65,26 +65,23 @@ def policy_iteration(run: Run, expands: Callable[[], bool] = bool, most_rounds: 
         reduction = min(_FORCING, max(finish, 1e-10 if change.switched == 0 else _FORCING))
 
 
-def reordered_policy_iteration(
-    run: Run, expands: Callable[[], bool] = bool, most_rounds: float = np.inf
-) -> Iterator[None]:
+def reordered_policy_iteration(run: Run, most_rounds: float = np.inf) -> Iterator[None]:
     """On a copy whose states are in the order of the run's flow, if it has one. Sweeps and factors both gain by it."""
     if run.flow is None or run.process.n_transitions <= SMALL_TRANSITIONS:
-        yield from policy_iteration(run, expands, most_rounds)
+        yield from policy_iteration(run, most_rounds)
         return
     order, first, traced = run.flow.members, run.process.first, run.traced
     process, position = renumber(run.process, order)
     shift = process.first[:-1] - first[order]
     policy = None if run.policy is None else np.where(run.policy[order] < 0, np.int32(-1), run.policy[order] + shift)
-    inner = replace(
-        run, process=process, values=run.values[order], policy=policy, traced=traced and (lambda x: traced(x[position]))
-    )
+    inner = replace(run, process=process, values=run.values[order], policy=policy)
+    inner.traced = traced and (lambda values: traced(values[position]))
 
     def copy_back() -> None:
         run.values, run.residual = inner.values[position], inner.residual
 
     try:
-        for _ in policy_iteration(inner, expands, most_rounds):
+        for _ in policy_iteration(inner, most_rounds):
             copy_back()
             yield
             inner.target = run.target

@@ -6,17 +6,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dp_solver.model.arrays import Bools, Floats, Ints, owners
+from dp_solver.model.arrays import Bools, Floats, Ints, golden_steps, owners
 from dp_solver.model.process import Block, Process
 from dp_solver.model.transforms import block_of
 
 _SAMPLED_STATES = 48
 _SAMPLED_TRANSITIONS = 30_000
 _BALL = 1_000
-
-
-def _entry_owners(block: Block) -> Ints:
-    return owners(block.indptr[block.first])
 
 
 def _no_rows(states: Ints) -> Block:
@@ -43,10 +39,9 @@ class Profile:
     def _sample(self) -> tuple[Ints, Block, Bools]:
         """Some states, their rows, and which of them can move at all."""
         count = int(np.clip(_SAMPLED_TRANSITIONS * self.n_states // max(self.n_transitions, 1), 3, _SAMPLED_STATES))
-        # Steps of the golden ratio fall evenly, and in step with no grid's width.
-        states = np.unique((np.arange(1, count + 1) * 0.6180339887498949 % 1 * self.n_states).astype(np.int32))
+        states = np.unique((golden_steps(count + 1)[1:] * self.n_states).astype(np.int32))
         block = self.rows_of(states)
-        source = _entry_owners(block)
+        source = block.source
         return states, block, np.bincount(source[block.successor != states[source]], minlength=len(states)) > 0
 
     @cached_property
@@ -74,33 +69,33 @@ class Profile:
     def has_hub(self) -> bool:
         """Whether many states can move to one and the same state, which is not an end."""
         states, block, _ = self._sample
-        pairs = np.unique(block.successor.astype(np.int64) * len(states) + _entry_owners(block))
+        pairs = np.unique(block.successor.astype(np.int64) * len(states) + block.source)
         targets, counts = np.unique(pairs // len(states), return_counts=True)
         hubs = targets[counts > max(2, len(states) // 4)][:4].astype(np.int32)
         if not len(hubs):
             return False
         rows = self.rows_of(hubs)
-        return bool((rows.successor != hubs[_entry_owners(rows)]).any())
+        return bool((rows.successor != hubs[rows.source]).any())
 
     @cached_property
     def reversible(self) -> bool:
         """Whether a move can usually be undone at once, as on a board. Such a model is one large component."""
         states, block, moves = self._sample
-        source = _entry_owners(block)
+        source = block.source
         away = block.successor != states[source]
         neighbour = np.zeros(len(states), np.int32)
         neighbour[source[away]] = block.successor[away]
         if not moves.any():
             return False
         rows = self.rows_of(neighbour[moves])
-        back = _entry_owners(rows)
+        back = rows.source
         return len(np.unique(back[rows.successor == states[moves][back]])) >= 0.6 * int(moves.sum())
 
     @cached_property
     def is_steerable(self) -> bool:
         """Whether most actions mostly go to one other state, and can be undone: a network to find a way through."""
         states, block, _ = self._sample
-        strong = (block.prob >= 0.55) & (block.successor != states[_entry_owners(block)])
+        strong = (block.prob >= 0.55) & (block.successor != states[block.source])
         return 2 * int(strong.sum()) > len(block.reward) and self.reversible
 
     @cached_property

@@ -45,9 +45,8 @@ def _damped_sweeps(run: Run, label: Ints, impatient: bool) -> Iterator[GainBrack
         run.note(batch, change.span)
         yield (bracket := bracket_gain(run.process, label, run.values))
         width = widest(bracket)
-        if watch.stalled(width, batch, sweep_patience(run.process)) or (
-            impatient and not width < earlier * _SLOW_BATCH
-        ):
+        is_slow = not width < earlier * _SLOW_BATCH
+        if watch.stalled(width, batch, sweep_patience(run.process)) or (impatient and is_slow):
             return
         earlier, batch = width, batch if impatient else max(batch, min(200, int(run.tally.sweeps / 8)))
 

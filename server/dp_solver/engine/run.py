@@ -12,6 +12,8 @@ from dp_solver.model.process import Process
 
 Algorithm = Literal["value_iteration", "policy_iteration", "modified_policy_iteration", "linear_program"]
 StoppedBy = Literal["tolerance", "theta", "sweeps", "policy_stable", "no_progress", "time_limit", "rounding"]
+# The ways in which a textbook run stops where it was asked to.
+AS_ASKED = ("theta", "sweeps", "policy_stable")
 
 # No iteration in doubles brings the residual much below this fraction of the values.
 NOISE = 4 * UNIT_ROUNDOFF
@@ -50,6 +52,10 @@ class Tally:
     methods: list[str] = field(default_factory=list)
     trace: list[Step] = field(default_factory=list)
 
+    @property
+    def whole_sweeps(self) -> int:
+        return math.ceil(self.sweeps)
+
     def using(self, method: str) -> None:
         if method not in self.methods[-1:]:
             self.methods.append(method)
@@ -72,10 +78,15 @@ class Run:
     incoming: Incoming | None = None
     # False if it is known that no policy can go on for ever.
     may_loop: bool = True
+    # Whether the states reached multiply with each step, so that a factorisation would fill up. It is asked lazily.
+    expands: Callable[[], bool] = lambda: False
 
     def components(self) -> Components:
         self.flow = self.flow or components(self.process)
         return self.flow
+
+    def last_policy(self) -> Ints:
+        return self.process.first_choices() if self.policy is None else self.policy
 
     def goal(self, largest: float) -> float:
         return max(self.target.absolute, max(self.target.relative, NOISE) * largest)
@@ -84,8 +95,8 @@ class Run:
         """Record work that has just changed the values by at most `change`."""
         self.tally.sweeps += sweeps
         if self.traced is not None:
-            self.tally.trace.append(Step(math.ceil(self.tally.sweeps), change, self.traced(self.values)))
-        progress(f"sweep {math.ceil(self.tally.sweeps):,}, largest change {change:.1e}")
+            self.tally.trace.append(Step(self.tally.whole_sweeps, change, self.traced(self.values)))
+        progress(f"sweep {self.tally.whole_sweeps:,}, largest change {change:.1e}")
 
 
 # A method yields whenever it has met the run's target, which may then be lowered. It returns when it can do no more.
@@ -107,6 +118,6 @@ class Watch:
         return self.waited > patience or not residual < math.inf
 
 
-def sweep_patience(process: Process) -> float:
-    """Sweeps in which a residual that is going to halve has halved."""
-    return 20_000 if process.gamma >= 1 else min(20_000, 50 + 5 / (1 - process.gamma))
+def sweep_patience(process: Process, affordable: float = 0.0) -> float:
+    """Sweeps in which a residual that is going to halve has halved. More than 20,000 only if they are affordable."""
+    return min(max(20_000, affordable), 50 + 5 / (1 - process.gamma) if process.gamma < 1 else math.inf)

@@ -7,14 +7,12 @@ from typing import Literal
 
 from dp_solver.engine.run import NOISE, Algorithm, Run, StoppedBy, Tally, Tolerance
 from dp_solver.model.arrays import Floats, Ints, largest_finite
-from dp_solver.model.budget import OutOfTime, grace, progress
+from dp_solver.model.budget import SECONDS_FOR_LAST_PROOF, OutOfTime, grace, progress
 from dp_solver.proof.bound import Proof
 from dp_solver.proof.classes import Classes
 from dp_solver.proof.rational import Rational
 
 Guarantee = Literal["contraction", "total_reward_certificate", "backward_induction", "gain_bracket", "exact", "none"]
-
-_SECONDS_FOR_LAST_PROOF = 0.7
 
 
 @dataclass(frozen=True)
@@ -46,6 +44,11 @@ def unproven(values: Floats, policy: Ints, residual: float) -> Proof:
     return Proof(values, policy, math.inf, math.inf, residual)
 
 
+def _width(proof: Proof) -> float:
+    """The least tolerance that it meets. A policy may lose twice that."""
+    return max(proof.error, proof.loss / 2)
+
+
 def meets(proof: Proof, tolerance: Tolerance) -> bool:
     allowed = tolerance.at(proof.values)
     return proof.error <= allowed and proof.loss <= 2 * allowed
@@ -60,7 +63,7 @@ def drive(
     def prove() -> Proof:
         progress("proving the bound")
         proofs.append(check())
-        proofs[:] = [min(proofs[::-1], key=lambda proof: max(proof.error, proof.loss / 2))]
+        proofs[:] = [min(reversed(proofs), key=_width)]
         return proofs[0]
 
     def at_rounding() -> bool:
@@ -71,7 +74,7 @@ def drive(
         for _ in proposals:
             if meets(proof := prove(), tolerance):
                 return proof, "tolerance"
-            missed = max(proof.error, proof.loss / 2)
+            missed = _width(proof)
             failures += not missed < earlier / 1.5
             if at_rounding() or failures >= 3:
                 return proof, "rounding" if proof.error < math.inf else "no_progress"
@@ -84,7 +87,7 @@ def drive(
         if not run.tally.sweeps:
             raise
         try:
-            with grace(_SECONDS_FOR_LAST_PROOF):
+            with grace(SECONDS_FOR_LAST_PROOF):
                 return prove(), "time_limit"
         except OutOfTime:
             return proofs[0] if proofs else fallback(), "time_limit"

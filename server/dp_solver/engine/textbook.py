@@ -1,21 +1,23 @@
 """The algorithms exactly as a course runs them: in state order, with its stopping rule, and first action on ties."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from dp_solver.engine.backup import q_value
+from dp_solver.engine.backup import NO_POLICY, q_value
 from dp_solver.engine.evaluation import Evaluator
 from dp_solver.engine.run import Algorithm, Run, StoppedBy, Watch, sweep_patience
 from dp_solver.engine.total import classify_total
 from dp_solver.model.arrays import Floats, Ints, Rows
-from dp_solver.model.jit import in_parallel, kernel
+from dp_solver.model.jit import kernel
 from dp_solver.model.process import Process
+from dp_solver.model.threads import in_parallel
 from dp_solver.model.transforms import follow, restrict
 from dp_solver.proof.classes import Classes
 
 _TIE = 1e-12
+_ENTRIES_OF_PATIENCE, _ENTRIES_A_CALL_COSTS = 1e9, 10_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Recipe:
     sweeps: int | None = None
     evaluation_sweeps: int = 5
     warm_start: bool = True
+
+    @property
+    def has_stop(self) -> bool:
+        return self.theta is not None or self.sweeps is not None
 
 
 @kernel
@@ -60,7 +66,9 @@ class Course:
         self.stopped_by: StoppedBy = "no_progress"
         # The classes of the policy whose evaluation could not end, if that stopped the run.
         self.endless: Classes | None = None
-        self._patience = 100 if diverges else sweep_patience(run.process)
+        # The run was asked for as it is, so on a model whose sweeps are cheap it is given longer.
+        affordable = _ENTRIES_OF_PATIENCE / (run.process.n_transitions + _ENTRIES_A_CALL_COSTS)
+        self._patience = 100 if diverges else sweep_patience(run.process, affordable)
         self._spare = np.zeros(run.process.n_states)
 
     def __iter__(self) -> Iterator[None]:
@@ -77,10 +85,10 @@ class Course:
         cuts = [0, len(x)] if out is x else process.cuts
         return max(in_parallel(lambda lo, hi: _sweep(process.rows, process.gamma, x, out, policy, lo, hi), cuts))
 
-    def _update(self, process: Process, policy: Ints | None = None) -> float:
+    def _update(self, process: Process, policy: Ints = NO_POLICY) -> float:
         run = self.run
         out = run.values if self._recipe.in_place else self._spare
-        run.residual = self._pass(process, out, np.empty(0, np.int32) if policy is None else policy)
+        run.residual = self._pass(process, out, policy)
         if out is not run.values:
             run.values, self._spare = out, run.values
         run.note(1, run.residual)
@@ -107,7 +115,7 @@ class Course:
         k = recipe.evaluation_sweeps if recipe.algorithm == "modified_policy_iteration" else 1
         if self._first_chain is not None:
             yield from self._evaluation_passes(self._first_chain, k)
-        policy = run.process.first_choices() if k > 1 else None
+        policy = run.process.first_choices() if k > 1 else NO_POLICY
         while not self._out_of_sweeps():
             change = self._update(run.process, policy)
             run.tally.iterations += 1
@@ -117,8 +125,31 @@ class Course:
                 return
             if self._stalled(watch, change):
                 return
-            if policy is not None:
+            if k > 1:
                 yield from self._evaluation_passes(follow(run.process, policy), k - 1)
+
+    def _solve_for(self, chain: Process) -> None:
+        """Evaluate by a linear solve, which counts as one sweep."""
+        run = self.run
+        before, evaluator, sweeps = run.values.copy(), Evaluator(run, chain), run.tally.sweeps
+        for _ in range(3):
+            evaluator.evaluate(chain.first_choices(), 1e-8)
+            if evaluator.was_direct:
+                break
+        run.tally.sweeps = sweeps
+        run.note(1, float(np.abs(run.values - before).max()))
+
+    def _sweep_to(self, theta: float, chain: Process) -> Generator[None, None, bool]:
+        """Evaluate by sweeps. Returns whether they got there."""
+        watch = Watch()
+        while not self._out_of_sweeps():
+            change = self._update(chain)
+            yield
+            if change < theta:
+                return True
+            if self._stalled(watch, change):
+                break
+        return False
 
     def _policy_iteration(self) -> Iterator[None]:
         run, recipe = self.run, self._recipe
@@ -128,7 +159,6 @@ class Course:
             chain = follow(process, run.policy)
         seen = set()
         while True:
-            watch = Watch()
             classes = classify_total(chain) if process.gamma == 1 and recipe.sweeps is None else None
             if classes is not None and not classes.finite.all():
                 self.endless = classes
@@ -136,26 +166,11 @@ class Course:
             if not recipe.warm_start:
                 run.values[:] = initial
             if recipe.theta is None:
-                before = run.values.copy()
                 # A loop that earns nothing is worth 0, and would make the linear system singular.
-                chain = chain if classes is None else restrict(chain, ~classes.collapsed.parts.inner)[0]
-                evaluator, sweeps = Evaluator(run, chain), run.tally.sweeps
-                for _ in range(3):
-                    evaluator.evaluate(chain.first_choices(), 1e-8)
-                    if evaluator.was_direct:
-                        break
-                run.tally.sweeps = sweeps
-                run.note(1, float(np.abs(run.values - before).max()))
+                self._solve_for(chain if classes is None else restrict(chain, ~classes.collapsed.parts.inner)[0])
                 yield
-            while recipe.theta is not None:
-                if self._out_of_sweeps():
-                    return
-                change = self._update(chain)
-                yield
-                if change < recipe.theta:
-                    break
-                if self._stalled(watch, change):
-                    return
+            elif not (yield from self._sweep_to(recipe.theta, chain)):
+                return
             improved = self.greedy()
             run.tally.iterations += 1
             if run.policy is not None and np.array_equal(improved, run.policy):

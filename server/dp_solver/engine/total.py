@@ -15,8 +15,8 @@ from dp_solver.engine.solution import Request, Solution, drive, unproven
 from dp_solver.model.arrays import Floats, Ints, largest_finite
 from dp_solver.model.budget import grace
 from dp_solver.model.graph import staying_within
-from dp_solver.model.jit import in_parallel
 from dp_solver.model.process import Process
+from dp_solver.model.threads import in_parallel
 from dp_solver.model.transforms import STOP, restrict
 from dp_solver.proof.backup import Backup, back_up
 from dp_solver.proof.bound import LARGEST_VALUE, Proof
@@ -119,9 +119,7 @@ class _Certifier:
 
     def fallback(self) -> Proof:
         with grace(math.inf):
-            return self._unproven(
-                self._run.values, self._run.process.first_choices() if self._run.policy is None else self._run.policy
-            )
+            return self._unproven(self._run.values, self._run.last_policy())
 
 
 def solve_total(process: Process, request: Request) -> Solution:
@@ -136,7 +134,6 @@ def solve_total(process: Process, request: Request) -> Solution:
     )
     run.flow, run.incoming, run.may_loop = part.classes.strong, part.classes.incoming, part.classes.may_loop
     certifier = _Certifier(part, run, request.tolerance)
-    proof, stopped_by = drive(
-        run, propose(run, request.algorithm), certifier.check, certifier.fallback, request.tolerance
-    )
+    proposals = propose(run, request.algorithm)
+    proof, stopped_by = drive(run, proposals, certifier.check, certifier.fallback, request.tolerance)
     return Solution(proof, "total_reward_certificate", stopped_by, request.tally, part.classes)

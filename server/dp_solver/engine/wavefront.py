@@ -14,7 +14,7 @@ from dp_solver.engine.ordering import Layers, layers_from, leaving_weight, start
 from dp_solver.engine.run import NOISE, Run, Watch, sweep_patience
 from dp_solver.model.arrays import Bools, Floats, Indices, Ints, Rows
 from dp_solver.model.graph import Components, Incoming
-from dp_solver.model.jit import helper, kernel, signed, unsigned
+from dp_solver.model.jit import batches, helper, kernel, signed, unsigned
 
 # Where each state's record starts (0: not packed yet), the records, the matrices, and a hash table of those.
 # A record: its matrix's start and end, its width, its neighbours. A matrix's row: a reward, a weight per neighbour.
@@ -26,7 +26,6 @@ _SMALLEST_WINDOW = 64
 _WIDTH = 4
 _HEAD = 3
 _MOST_NEIGHBOURS = 256
-_MOST_ENTRIES_PER_CALL = 40_000_000
 
 
 @helper
@@ -71,12 +70,11 @@ def _pack(
                     matrices[unsigned(end + 1 + column)] += gamma * prob[j] * scale
                     signature = signature * 0.731 + prob[j] * scale * (column + 1)
             end += stride
-    # The last neighbour, repeated with weight 0, is the padding. A state with none has itself.
+    # The first neighbour, repeated with weight 0, is the padding. A state with none has itself.
     for k in range(stride - 1):
         neighbour = records[unsigned(begin + k)] if k < width else s
-        records[unsigned(begin + k)] = (
-            position[unsigned(neighbour)] if k < width or k == 0 else records[unsigned(begin)]
-        )
+        place = position[unsigned(neighbour)] if k < width or k == 0 else records[unsigned(begin)]
+        records[unsigned(begin + k)] = place
 
     slot = unsigned(int(min(signature, 1e9) * 1e8) % len(known))
     start, same = signed(known[slot]), known[slot] + end - free <= free
@@ -99,7 +97,6 @@ def _sweep_window(
     cursor: Floats,
     threshold: tuple[float, float],
     allowance: int,
-    layers: int,
 ) -> tuple[int, float]:
     """Make passes until nothing is dirty or `allowance` backups are done. Returns them (-1: no room) and the change."""
     order, position, layer = ordering
@@ -112,7 +109,7 @@ def _sweep_window(
         if lo == n:
             break
         hi = max(hi, lo + 1)
-        reach, least = layer[hi - 1] + layers, max(hi + (hi - lo) // 64, lo + _SMALLEST_WINDOW)
+        reach, least = layer[hi - 1] + _LAYERS_PER_PASS, max(hi + (hi - lo) // 64, lo + _SMALLEST_WINDOW)
         while hi < n and (layer[hi] <= reach or hi < least):
             hi += 1
         begin, lo = lo, hi
@@ -183,7 +180,7 @@ def wavefront(run: Run, usual_reward: float, most_sweeps: float = np.inf) -> Gen
     matrices = np.empty(min(3 * process.n_transitions + 5 * process.n_choices, 2**32 - 1))
     packed = np.zeros(n, np.uint32), np.empty(n_records, np.uint32), matrices, np.zeros(4093, np.uint32)
     cursor = np.array([0.0, 0.0, 1.0, 0.0])
-    per_call = int(max(1, min(1 if run.traced else 8, _MOST_ENTRIES_PER_CALL / max(process.n_transitions, 1)) * n))
+    backups = batches((1 if run.traced else 8) * n, process.n_transitions / n)
     ordering = order.view(np.uint32), position, layers.distance[order]
     arguments = process.rows, process.gamma, ordering, layers.incoming, packed, x, dirty, cursor
     del layers, moves
@@ -193,7 +190,7 @@ def wavefront(run: Run, usual_reward: float, most_sweeps: float = np.inf) -> Gen
         watch, frontier, total, stuck = Watch(), 0.0, 0, False
         try:
             while cursor[0] < n and not stuck:
-                done, run.residual = _sweep_window(*arguments, threshold, per_call, _LAYERS_PER_PASS)
+                done, run.residual = _sweep_window(*arguments, threshold, next(backups))
                 total += done
                 if run.traced:
                     run.values[order] = x

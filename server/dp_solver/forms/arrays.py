@@ -1,21 +1,25 @@
 """The `arrays` form: P and R as nested lists, NumPy arrays, or one sparse matrix for each action."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dp_solver.forms.document import Arrays
-from dp_solver.forms.draft import Draft, Reading, complete, names_for, outline
-from dp_solver.forms.scalars import Number
+from dp_solver.forms.draft import Reading, complete, in_choice_order, names_for, outline
+from dp_solver.forms.scalars import Number, is_list
 from dp_solver.forms.validation import validate
-from dp_solver.model.arrays import Floats, offsets
+from dp_solver.model.arrays import Floats, owners
 from dp_solver.model.budget import checkpoint, reserve_model
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import refuse
-from dp_solver.model.rules import check_state_count
+from dp_solver.model.rules import Flag, check_state_count
+from dp_solver.model.text import quote
 
-_LIST = list, tuple, np.ndarray
+
+def _is_sparse(given: Any) -> bool:
+    return hasattr(given, "tocoo")
 
 
 class _Stack:
@@ -23,22 +27,14 @@ class _Stack:
 
     def __init__(self, given: Any, where: str, reading: Reading) -> None:
         self._reading, self.matrices, self.dense = reading, list[Any](), np.empty(0)
-        if hasattr(given, "tocoo"):
+        if _is_sparse(given):
             check_state_count(max(given.shape), where)
             reserve_model(0, 0, math.prod(given.shape), where)
             given = given.toarray()
-        if (
-            isinstance(given, _LIST)
-            and getattr(given, "ndim", 1) == 1
-            and len(given)
-            and all(hasattr(m, "tocoo") for m in given)
-        ):
-            if len({matrix.shape for matrix in given}) > 1 or any(
-                m.dtype.kind not in "iuf" or m.ndim != 2 for m in given
-            ):
-                raise refuse(
-                    "invalid_model", where, "Its matrices differ in shape or type.", "Give real ones of one shape."
-                )
+        if is_list(given) and len(given) and all(map(_is_sparse, given)):
+            if any(m.shape != given[0].shape or m.ndim != 2 or m.dtype.kind not in "iuf" for m in given):
+                what = "Its matrices differ in shape or type."
+                raise refuse("invalid_model", where, what, "Give real ones of one shape.")
             self.matrices, self.shape = list(given), (len(given), *given[0].shape)
         else:
             self.dense = self._dense(given, where, 3)
@@ -47,20 +43,18 @@ class _Stack:
     def _dense(self, given: Any, where: str, depth: int) -> Floats:
         if isinstance(given, np.ndarray) and given.dtype.kind in "iuf":
             return np.asarray(given)
-        if not isinstance(given, _LIST) or getattr(given, "ndim", 1) == 0 or not len(given) or not depth:
+        if not is_list(given) or not len(given) or not depth:
             raise refuse(
                 "invalid_model", where, "It is not a list of numbers.", "Give lists nested at most three deep."
             )
         checkpoint()
-        if not isinstance(given[0], _LIST):
+        if not is_list(given[0]):
             # QuantEcon marks an illegal action by an infinite reward, so those are set aside and judged later.
             infinite = {place: item for place, item in enumerate(given) if isinstance(item, float) and math.isinf(item)}
-            items = (
-                [0.0 if place in infinite else item for place, item in enumerate(given)] if infinite else list(given)
-            )
-            numbers = np.array(
-                validate(list[Number], items, "invalid_model", where, self._reading.fractions, prefix=True)
-            )
+            items, fractions = list(given), self._reading.fractions
+            for place in infinite:
+                items[place] = 0.0
+            numbers = np.array(validate(list[Number], items, "invalid_model", where, fractions, prefix=True))
             numbers[list(infinite)] = list(infinite.values())
             return numbers
         parts = [self._dense(part, f"{where}[{place}]", depth - 1) for place, part in enumerate(given)]
@@ -86,9 +80,8 @@ class _Stack:
             return np.asarray(self.dense[outer, row, column], np.float64)
         from scipy import sparse
 
-        return np.asarray(
-            sparse.csr_array(sparse.vstack(self.matrices))[outer * self.shape[1] + row, column], np.float64
-        )
+        stacked = sparse.csr_array(sparse.vstack(self.matrices))
+        return np.asarray(stacked[outer * self.shape[1] + row, column], np.float64)
 
 
 def _axes(shape: tuple[int, ...], given: str | None) -> str:
@@ -100,9 +93,8 @@ def _axes(shape: tuple[int, ...], given: str | None) -> str:
         mend = 'Add "axes": "sas" for P[s][a][next] (QuantEcon) or "ass" for P[a][s][next] (pymdptoolbox).'
         raise refuse("invalid_model", "arrays.axes", what, mend)
     mend = 'Give states × actions × states ("axes": "sas") or actions × states × states ("ass").'
-    raise refuse(
-        "invalid_model", "arrays.P", f"Its shape is {shape}" + (f", which is not {given}." if given else "."), mend
-    )
+    what = f"Its shape is {shape}, which is not {given}." if given else f"Its shape is {shape}."
+    raise refuse("invalid_model", "arrays.P", what, mend)
 
 
 def read_arrays(reading: Reading, arrays: Arrays) -> MDP:
@@ -119,15 +111,17 @@ def read_arrays(reading: Reading, arrays: Arrays) -> MDP:
     header = outline(reading, states, actions)
 
     outer, row, successor, prob = P.nonzero()
-    key = outer.astype(np.int64) * n_actions + row if by_state else row.astype(np.int64) * n_actions + outer
-    order = np.argsort(key, kind="stable")
-    begins = np.flatnonzero(np.diff(key[order], prepend=-1))
-    owner, action = np.divmod(key[order[begins]], n_actions)
-    rows = offsets(np.bincount(owner, minlength=n_states)), np.append(begins, len(key)).astype(np.int32)
-    moves = *rows, successor[order].astype(np.int32), prob[order].astype(np.float64), action.astype(np.int32)
+    state, action = (outer, row) if by_state else (row, outer)
+    draft, order = in_choice_order(header, state, action, successor, prob)
     if len(R.shape) == 3:
-        return complete(reading, header, Draft(*moves, outcome_reward=R.at(outer, row, successor)[order]))
-    reward = (R.dense[owner] if len(R.shape) == 1 else R.dense[owner, action]).astype(np.float64)
-    legal = header.sign * reward != -np.inf
-    draft = Draft(*moves, reward=reward)
+        return complete(reading, header, replace(draft, outcome_reward=R.at(outer, row, successor)[order]))
+    if len(R.shape) == 1 and len(unpaid := np.flatnonzero((np.diff(draft.first) == 0) & (R.dense != 0))):
+        message = (
+            f"R(s) is not paid in a state with no actions, such as {quote(states[int(unpaid[0])])}. "
+            'To make a terminal state worth it, give "terminal": {state: value}.'
+        )
+        if not all(document.terminal_values.get(states[state]) for state in unpaid.tolist()):
+            header = replace(header, flags=(Flag("terminal_reward_ignored", message),))
+    reward = R.dense[(owners(draft.first), draft.choice_action)[: len(R.shape)]].astype(np.float64)
+    draft, legal = replace(draft, reward=reward), header.sign * reward != -np.inf
     return complete(reading, header, draft if legal.all() else draft.only(legal))

@@ -10,15 +10,16 @@ import numpy as np
 from blake3 import blake3
 
 from dp_solver.forms.draft import Draft, Reading, complete, terminal_states
-from dp_solver.model.arrays import Bools, Floats, Ints, owners
+from dp_solver.model.arrays import Bools, Floats, Ints, golden_steps, offsets, places_within
 from dp_solver.model.budget import checkpoint, progress, reserve_model
-from dp_solver.model.jit import in_parallel, thread_count
 from dp_solver.model.mdp import MDP, Outline
 from dp_solver.model.process import Block
+from dp_solver.model.threads import in_parallel, thread_count
 
 # Up to this many outcomes each keeps its own reward, which exact fractions and some diagnoses need.
 MOST_LISTED_OUTCOMES = 200_000
 _SAMPLED_STATES = 256
+_RECIPE_KEYS = {"grid", "dynamics", "terminal", "actions"}
 
 
 class _Growing:
@@ -43,13 +44,10 @@ class _Growing:
 
 class Blueprint(ABC):
     def __init__(self, reading: Reading, header: Outline, conventions: list[str], states_per_block: int) -> None:
-        form = reading.document.model_dump(
-            include={"grid", "dynamics", "terminal", "actions"}, exclude_none=True, warnings=False
-        )
+        form = reading.document.model_dump(include=_RECIPE_KEYS, exclude_none=True, warnings=False)
         text = json.dumps([form, reading.conventions, sorted(map(str, reading.fractions.values()))], sort_keys=True)
-        self.outline = replace(
-            header, recipe=blake3(text.encode()).digest(), conventions=(*header.conventions, *conventions)
-        )
+        recipe = blake3(text.encode()).digest()
+        self.outline = replace(header, recipe=recipe, conventions=(*header.conventions, *conventions))
         self._text_bytes = len(text)
         self._reading, self._states_per_block = reading, states_per_block
         self._listed_terminal = np.array(sorted(terminal_states(reading.document, header.states)), np.int32)
@@ -88,7 +86,7 @@ class Blueprint(ABC):
         if is_open is None or is_open.all():
             return self.rows(states)
         draft = self.rows(states[is_open])
-        return replace(draft, first=draft.first[np.append(0, np.cumsum(is_open))])
+        return replace(draft, first=draft.first[offsets(is_open)])
 
     def block(self, states: Ints) -> Block:
         """Rows as the solver will see them, for choosing a method."""
@@ -101,7 +99,7 @@ class Blueprint(ABC):
         """The choices and transitions, estimated from a sample. A model past a limit is refused here."""
         n = self.outline.n_states
         count = min(_SAMPLED_STATES, max(8, self._states_per_block))
-        states = np.unique((np.arange(count) * 0.6180339887498949 % 1 * n).astype(np.int32))
+        states = np.unique((golden_steps(count) * n).astype(np.int32))
         parts = [self._open_rows(part) for part in np.array_split(states, -(-len(states) // self._states_per_block))]
         choices = sum(len(part.indptr) - 1 for part in parts) * n // len(states)
         transitions = sum(len(part.prob) for part in parts) * n // len(states)
@@ -150,9 +148,8 @@ class Blueprint(ABC):
 
     def build(self) -> MDP:
         n = self.outline.n_states
-        draft = (
-            self._open_rows(np.arange(n, dtype=np.int32)) if n <= min(self._states_per_block, 2000) else self._join()
-        )
+        is_small = n <= min(self._states_per_block, 2000)
+        draft = self._open_rows(np.arange(n, dtype=np.int32)) if is_small else self._join()
         header = replace(self.outline, conventions=(*self.outline.conventions, *self.noticed()))
         return complete(self._reading, header, draft, *self.terminals())
 
@@ -162,5 +159,5 @@ def _or_default(draft: Draft, name: str) -> Any:
         return array
     assert draft.reward is not None
     if name == "choice_action":
-        return np.arange(len(draft.reward), dtype=np.int32) - draft.first[owners(draft.first)]
+        return places_within(draft.first)
     return np.abs(draft.reward) if name == "reward_scale" else np.zeros(len(draft.prob), np.bool_)

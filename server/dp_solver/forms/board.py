@@ -9,8 +9,9 @@ import numpy as np
 from dp_solver.forms.document import Cell, Grid
 from dp_solver.model.arrays import Ints
 from dp_solver.model.budget import reserve
-from dp_solver.model.refusal import Problem, quote, refuse, refuse_any
+from dp_solver.model.refusal import Problem, refuse, refuse_any
 from dp_solver.model.rules import MAX_STATES, check_state_count
+from dp_solver.model.text import quote
 
 _COORDINATES = re.compile(r" *(-?[0-9]{1,18}) *, *(-?[0-9]{1,18}) *")
 _BUILT_IN = {".": Cell.model_construct(), "S": Cell.model_construct(), "#": Cell.model_construct(wall=True)}
@@ -60,10 +61,9 @@ def _shape(grid: Grid) -> tuple[int, int]:
     height, width = len(grid.rows), len(grid.rows[0])
     if grid.size not in (None, (height, width)):
         raise refuse("invalid_model", "grid.size", f"The map is {height} by {width}.", "Leave out size.")
+    mend = "Give every row one length."
     problems = (
-        Problem(
-            f"grid.rows[{number}]", f"It has {len(row)} cells, and row 0 has {width}.", "Give every row one length."
-        )
+        Problem(f"grid.rows[{number}]", f"It has {len(row)} cells, and row 0 has {width}.", mend)
         for number, row in enumerate(grid.rows)
         if len(row) != width or not row
     )
@@ -77,9 +77,8 @@ def read_board(grid: Grid) -> Board:
     text = "".join(grid.rows or ())
     legend = _BUILT_IN | {key: cell for key, cell in grid.cells.items() if len(key) == 1 and text}
     placed = {key: cell for key, cell in grid.cells.items() if len(key) != 1 or not text}
-    walls = sum(text.count(mark) for mark, cell in legend.items() if cell.wall) + sum(
-        cell.wall for cell in placed.values()
-    )
+    walls = sum(text.count(mark) for mark, cell in legend.items() if cell.wall)
+    walls += sum(cell.wall for cell in placed.values())
     check_state_count(height * width - walls, "grid")
     if height * width > _MOST_CELLS:
         raise refuse("model_too_large", "grid", f"It has more than {_MOST_CELLS:,} cells, walls included.", "Crop it.")
@@ -92,13 +91,9 @@ def read_board(grid: Grid) -> Board:
         kind_of[list(map(ord, legend))] = range(len(legend))
         kind = kind_of[codes]
         unknown = (chr(code) for code in np.unique(codes[kind < 0]).tolist())
-        mend = (
-            'Define it in "cells", as in {"G": {"terminal": true}}. S is the start, . floor and # wall; use no spaces.'
-        )
-        refuse_any(
-            "invalid_model",
-            (Problem("grid.rows", f"The character {quote(mark)} has no meaning.", mend) for mark in unknown),
-        )
+        mend = 'Define it in "cells", as {"G": {"terminal": true}}. S is the start, . floor and # wall; use no spaces.'
+        problems = (Problem("grid.rows", f"The character {quote(mark)} has no meaning.", mend) for mark in unknown)
+        refuse_any("invalid_model", problems)
     for number, key in enumerate(placed, len(legend)):
         if kind[cell := _cell_at(key, height, width, "grid.cells")] >= len(legend):
             raise refuse("invalid_model", "grid.cells", f"The cell {quote(key)} is given twice.", "Merge the two.")

@@ -7,7 +7,8 @@ import numpy as np
 from dp_solver.forms.operations import Level, Node
 from dp_solver.forms.scalars import is_finite, parse_number
 from dp_solver.model.names import ListedNames
-from dp_solver.model.refusal import quote, refuse
+from dp_solver.model.refusal import refuse
+from dp_solver.model.text import quote
 
 MAX_TABLE_ENTRIES = 2_000_000
 _MOST_LEVELS = 8
@@ -19,6 +20,11 @@ def number_or_name(item: str | float) -> str | float:
         return parse_number(item, None) if isinstance(item, str) else item
     except ValueError:
         return item
+
+
+def extent(values: list[float]) -> tuple[float, bool]:
+    """The largest |value|, and whether all are integers."""
+    return max(map(abs, values)), all(value.is_integer() for value in values)
 
 
 class NameCodes:
@@ -55,7 +61,7 @@ def nested_constant(data: Any, text: str, where: str, names: NameCodes) -> Node:
     levels: list[Level] = []
     containers = [data]
     while True:
-        is_list = all(isinstance(container, list) for container in containers)
+        are_lists = all(isinstance(container, list) for container in containers)
         keyed = [dict(enumerate(container)) if isinstance(container, list) else container for container in containers]
         if not all(keyed):
             raise refuse("invalid_model", where, f"{quote(text)} has an empty list.", "Give it an entry.")
@@ -71,12 +77,10 @@ def nested_constant(data: Any, text: str, where: str, names: NameCodes) -> Node:
         values, is_name = (list(map(float, range(count))), False) if goes_on else names.encode(children, where)
         items = np.full((len(keyed), len(keys)), np.nan)
         items[np.repeat(np.arange(len(keyed)), list(map(len, keyed))), place] = values
-        levels.append(Level(keys, items, keys_are_names, is_list))
+        levels.append(Level(keys, items, keys_are_names, are_lists))
         if not goes_on:
-            whole = all(value.is_integer() for value in values)
-            return Node(
-                text, lambda: np.float64(0), (), max(map(abs, values)), whole, is_name=is_name, levels=tuple(levels)
-            )
+            bound, whole = extent(values)
+            return Node(text, lambda: np.float64(0), (), bound, whole, is_name=is_name, levels=tuple(levels))
         containers = children
     what = f"{quote(text)} has more than {MAX_TABLE_ENTRIES:,} entries, or more than {_MOST_LEVELS} levels."
     raise refuse("model_too_large", where, what, "Use a smaller table, or the transitions form.")

@@ -9,22 +9,21 @@ from dp_solver.forms.listing import Listing, assemble
 from dp_solver.forms.scalars import MAX_NAME_LENGTH
 from dp_solver.forms.sheets import NOTE_TITLES, NumberReader, Sheet, column_key, open_sheet
 from dp_solver.model.mdp import MDP
-from dp_solver.model.refusal import MOST_PROBLEMS, Problem, quote, refuse, refuse_any
+from dp_solver.model.refusal import MOST_PROBLEMS, Problem, refuse, refuse_any
+from dp_solver.model.text import quote
 
 _COLUMNS = ("state", "action", "next", "prob", "reward", "cost", "done")
-_OTHER_TITLES = {"next_state": "next", "nextstate": "next", "probability": "prob", "terminated": "done"}
-_TRUTHS = {
-    "true": True,
-    "1": True,
-    "yes": True,
-    "y": True,
-    "false": False,
-    "0": False,
-    "no": False,
-    "n": False,
-    "": False,
-}
+_OTHER_TITLES = {
+    "from": "state", "probability": "prob", "terminated": "done",
+    "next_state": "next", "nextstate": "next", "to": "next",
+}  # fmt: skip
+_TRUTHS = dict.fromkeys(("true", "1", "1.0", "yes", "y"), True)
+_TRUTHS |= dict.fromkeys(("false", "0", "0.0", "no", "n"), False)
 _ROWS_AT_A_TIME = 600
+
+
+def _is_header(keys: list[str]) -> bool:
+    return len({_OTHER_TITLES.get(key, key) for key in keys} & set(_COLUMNS)) >= 2
 
 
 def _places(sheet: Sheet, where: str) -> dict[str, int]:
@@ -36,13 +35,13 @@ def _places(sheet: Sheet, where: str) -> dict[str, int]:
             continue
         if key in places or (key and key not in _COLUMNS):
             what = f"The column {quote(title)} is {'there twice' if key in places else 'unknown'}."
-            problems.append(
-                Problem(f"{where}, row {sheet.header_row}", what, f"The columns are {', '.join(_COLUMNS)}.")
-            )
+            mend = f"The columns are {', '.join(_COLUMNS)}."
+            problems.append(Problem(f"{where}, row {sheet.header_row}", what, mend))
         elif key:
             places[key] = place
-    if "next" not in places:
-        problems.append(Problem(where, "It has no column for the next state.", 'Title one "next".'))
+    for key in _COLUMNS[:3]:
+        if key not in places:
+            problems.append(Problem(where, f'It has no column "{key}".', f"The columns are {', '.join(_COLUMNS)}."))
     if "reward" in places and "cost" in places:
         problems.append(Problem(where, "It has both reward and cost.", "Keep one. A cost is a negative reward."))
     refuse_any("invalid_model", problems)
@@ -57,8 +56,8 @@ def _name(cell: str) -> str:
 
 class _Rows:
     def __init__(self, sheet: Sheet, where: str, numbers: NumberReader) -> None:
-        self._where, self._width, self._places = where, len(sheet.titles), _places(sheet, where)
-        self._untitled = {place for place, title in enumerate(sheet.titles) if not title}
+        self._sheet, self._where, self._width, self._places = sheet, where, len(sheet.titles), _places(sheet, where)
+        self._has_untitled = not all(sheet.titles)
         self._numbers = numbers
         self._parsed: dict[str, dict[str, Any]] = {key: {} for key in _COLUMNS}
         self.listing, self.problems = Listing(costs="cost" in self._places), list[Problem]()
@@ -68,7 +67,7 @@ class _Rows:
     def add(self, rows: list[list[str]], before: int) -> None:
         numbered = [(number, row) for number, row in enumerate(rows, before + 1) if "".join(row).strip()]
         for number, row in numbered:
-            if len(row) != self._width or self._untitled:
+            if len(row) != self._width or self._has_untitled:
                 self._square(number, row)
         if not numbered:
             return
@@ -89,18 +88,20 @@ class _Rows:
             return list(map(parsed.__getitem__, cells))
 
         number_mend = "Give a number such as 0.5 or 1/3, with no separator of thousands."
+        done = read("done", lambda cell: _TRUTHS[cell.strip().lower()], "Give true or false.", False)
+        if any(done):
+            # A row that ends the episode may leave out the next state.
+            moves = zip(columns[self._places["next"]], columns[self._places["state"]], done, strict=True)
+            columns[self._places["next"]] = tuple(to if to.strip() or not ends else at for to, at, ends in moves)
         state, action, successor = (read(key, _name, "Give a name in every row.") for key in _COLUMNS[:3])
         prob = read("prob", self._numbers, number_mend, 1.0)
         reward = read("cost" if self.listing.costs else "reward", self._numbers, number_mend, 0.0)
-        done = read("done", lambda cell: _TRUTHS[cell.strip().lower()], "Give true or false.", False)
         self.listing.extend(state, action, successor, prob, reward, done)
 
     def _square(self, number: int, row: list[str]) -> None:
         """Pad a short row. Anything under no title means that cells have slipped."""
         row += [""] * (self._width - len(row))
-        if stray := [
-            cell for place, cell in enumerate(row) if cell.strip() and (place >= self._width or place in self._untitled)
-        ]:
+        if stray := self._sheet.untitled(row):
             mend = 'Title its column or remove it. Put quotes round a name or number that holds a comma, as in "0,1".'
             self.problems.append(Problem(f"{self._where}, row {number}", f"{quote(stray[0])} is under no title.", mend))
         del row[self._width :]
@@ -108,7 +109,7 @@ class _Rows:
 
 def read_csv(reading: Reading, data: bytes, where: str) -> MDP:
     expected = "a header with state, action, next, and any of prob, reward and done"
-    sheet = open_sheet(data, lambda keys: "state" in keys and "action" in keys, where, "invalid_model", expected)
+    sheet = open_sheet(data, _is_header, where, "invalid_model", expected)
     numbers = NumberReader(sheet.separator, reading.fractions)
     rows, before = _Rows(sheet, where, numbers), sheet.header_row
     while len(rows.problems) <= MOST_PROBLEMS and (chunk := list(islice(sheet.rows, _ROWS_AT_A_TIME))):

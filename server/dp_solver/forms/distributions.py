@@ -7,9 +7,10 @@ from fractions import Fraction
 
 import numpy as np
 
+from dp_solver.forms.constants import extent
 from dp_solver.forms.document import RandomVariable
-from dp_solver.forms.expressions import Compiler, constant, shared
-from dp_solver.forms.operations import Array, Node
+from dp_solver.forms.expressions import Compiler
+from dp_solver.forms.operations import Array, Node, constant, shared
 from dp_solver.forms.scalars import Fractions, Strict
 from dp_solver.model.rational import Reader
 from dp_solver.model.refusal import refuse
@@ -64,7 +65,7 @@ class Distribution:
         """`parameters` has a row for each, and one column or one for each pair. So have the results, by outcome."""
         if self.kind == "values":
             total = parameters.sum(0)
-            if (wrong := (parameters < 0).any(0) | (np.abs(total - 1) > ROW_SUM_TOLERANCE + 1e-15)).any():
+            if (wrong := (parameters < 0).any(0) | (np.abs(total - 1) > ROW_SUM_TOLERANCE)).any():
                 raise Invalid(
                     wrong, lambda pair: f"The probs are {parameters[:8, pair].tolist()}, with sum {total[pair]:.9g}."
                 )
@@ -76,12 +77,10 @@ class Distribution:
         check = self._check_poisson if self.kind == "poisson" else self._check_binomial
         count = check(*parameters)
         check_outcomes(count, len(key), self.where)
-        distinct = parameters[:, first]
-        chances = (
-            self._poisson(int(count), *distinct)
-            if self.kind == "poisson"
-            else _binomial(int(count), distinct[0], distinct[1], exact)
-        )
+        if self.kind == "poisson":
+            chances = self._poisson(int(count), parameters[0, first])
+        else:
+            chances = _binomial(int(count), parameters[0, first], parameters[1, first], exact)
         return np.arange(len(chances), dtype=np.float64)[:, None], chances[:, column]
 
     def _uniform(self, low: Array, high: Array, exact: Fractions | None) -> tuple[Array, Array]:
@@ -137,7 +136,7 @@ def declare_random(variable: RandomVariable, where: str, compiler: Compiler) -> 
         compiler.declare(variable.name, where, 1e16, whole=True)
         return Distribution(variable.name, where, kinds[0], [], lump_at=variable.max)
     values, is_name = compiler.names.encode(variable.values, f"{where}.values", known_only=False)
-    compiler.declare(variable.name, where, max(map(abs, values)), all(value.is_integer() for value in values), is_name)
+    compiler.declare(variable.name, where, *extent(values), is_name)
     return Distribution(variable.name, where, "values", [], np.array(values)[:, None], is_name)
 
 

@@ -116,15 +116,11 @@ class Grid(Strict):
     """By map character or "row,col"."""
 
 
-# A number, or a name.
-Value = Formula
-
-
 class Variable(Strict):
     name: StrictStr
     min: Integer | None = None
     max: Integer | None = None
-    values: Annotated[list[Value], Field(min_length=1)] | None = None
+    values: Annotated[list[Formula], Field(min_length=1)] | None = None
     """Numbers or names, in place of min and max."""
 
 
@@ -146,7 +142,7 @@ class RandomVariable(Strict):
     """Give values (with probs, else equally likely), poisson, binomial or uniform."""
 
     name: StrictStr
-    values: Annotated[list[Value], Field(min_length=1)] | None = None
+    values: Annotated[list[Formula], Field(min_length=1)] | None = None
     probs: Annotated[Annotated[list[Formula], LIST] | Annotated[StrictStr, ONE], *by_shape("Give a list")] | None = None
     """One number or expression for each value, or one expression that looks up a row of them."""
     poisson: Annotated[Annotated[Formula, ONE] | Annotated[Poisson, OBJECT], *by_shape("Give the mean")] | None = None

@@ -8,13 +8,14 @@ import numpy as np
 
 from dp_solver.forms.document import Document
 from dp_solver.forms.scalars import Fractions
-from dp_solver.model.arrays import Bools, Floats, Ints, offsets, owners
+from dp_solver.model.arrays import Bools, Floats, Ints, offsets, owner_of, owners, places_within
 from dp_solver.model.choices import read_start
-from dp_solver.model.mdp import MDP, Outline, choice_namer
-from dp_solver.model.names import ListedNames, Names, NumberedNames
-from dp_solver.model.refusal import MOST_PROBLEMS, Problem, quote, refuse, refuse_any
+from dp_solver.model.mdp import MDP, Outline
+from dp_solver.model.names import ListedNames, Names, NumberedNames, choice_namer, unknown_state
+from dp_solver.model.refusal import MOST_PROBLEMS, Problem, refuse, refuse_any
 from dp_solver.model.rules import Flag
 from dp_solver.model.table import MAX_REWARD, tabulate
+from dp_solver.model.text import quote
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,34 @@ class Draft:
         """The draft with these choices alone. Each keeps its action."""
         lengths = np.diff(self.indptr)
         entries = np.repeat(kept, lengths)
-        actions = self.choice_action
-        if actions is None:
-            actions = np.arange(len(kept), dtype=np.int32) - self.first[owners(self.first)]
+        actions = places_within(self.first) if self.choice_action is None else self.choice_action
 
         def pick(array: Any, mask: Bools) -> Any:
             return None if array is None else array[mask]
 
         return Draft(
-            *(offsets(kept)[self.first], offsets(lengths[kept]), self.successor[entries], self.prob[entries]),
-            *(actions[kept], pick(self.reward, kept), pick(self.reward_scale, kept)),
-            *(pick(self.outcome_reward, entries), pick(self.done, entries)),
-            *(tuple(factor[entries] for factor in self.prob_factors), self.roundings),
+            first=offsets(kept)[self.first],
+            indptr=offsets(lengths[kept]),
+            successor=self.successor[entries],
+            prob=self.prob[entries],
+            choice_action=actions[kept],
+            reward=pick(self.reward, kept),
+            reward_scale=pick(self.reward_scale, kept),
+            outcome_reward=pick(self.outcome_reward, entries),
+            done=pick(self.done, entries),
+            prob_factors=tuple(factor[entries] for factor in self.prob_factors),
+            roundings=self.roundings,
         )
+
+
+def in_choice_order(header: Outline, state: Ints, action: Ints, successor: Ints, prob: Floats) -> tuple[Draft, Ints]:
+    """The moves of outcomes that are listed in any order, and the order that they now have."""
+    key = state.astype(np.int64) * header.n_actions + action
+    order = np.argsort(key, kind="stable").astype(np.int32)
+    begins = np.flatnonzero(np.diff(key[order], prepend=-1))
+    first = offsets(np.bincount(state[order[begins]], minlength=header.n_states))
+    indptr, actions = np.append(begins, len(key)).astype(np.int32), action[order[begins]].astype(np.int32)
+    return Draft(first, indptr, successor[order].astype(np.int32), prob[order].astype(np.float64), actions), order
 
 
 @dataclass(frozen=True)
@@ -107,17 +123,19 @@ def outline(
 def terminal_states(document: Document, states: Names) -> dict[int, float]:
     """The document's own `terminal`, by state number."""
 
+    worth: dict[int, float] = {}
+
     def problems() -> Iterator[Problem]:
         for name, value in document.terminal_values.items():
-            if states.find(name) is None:
-                yield Problem("terminal", f"There is no state {quote(name)}.", states.hint(name))
+            if (state := states.find(name)) is None:
+                yield unknown_state(states, name, "terminal")
+            else:
+                worth[state] = value
             if abs(value) > MAX_REWARD:
                 yield Problem("terminal", f"{quote(name)} is worth {value:g}.", f"Give at most {MAX_REWARD:g}.")
 
     refuse_any("invalid_model", problems())
-    return {
-        state: value for name, value in document.terminal_values.items() if (state := states.find(name)) is not None
-    }
+    return worth
 
 
 def _ignore_rows_of(draft: Draft, terminal: Bools, states: Names) -> tuple[Draft, list[Flag]]:
@@ -144,7 +162,7 @@ def _dead_ends(mdp: MDP, terminal: Bools) -> Iterator[Problem]:
     entered, first_entry = np.unique(table.successor[entries], return_index=True)
     causes = {state: "is a start state" for state in mdp.start if dead[state]}
     for state, entry in zip(entered[: MOST_PROBLEMS + 1].tolist(), entries[first_entry].tolist(), strict=False):
-        causes[state] = f"is entered from {mdp.name_choice(int(np.searchsorted(table.indptr, entry, 'right')) - 1)}"
+        causes[state] = f"is entered from {mdp.name_choice(owner_of(table.indptr, entry))}"
     alive = ListedNames([mdp.states[state] for state in np.flatnonzero(~dead[:-1])[:2000].tolist()])
     for state, cause in causes.items():
         mend = alive.suggestion(mdp.states[state]) + 'Make it "terminal", mark the move "done", or give it an action.'
@@ -175,9 +193,14 @@ def complete(
     rows = {part.name: getattr(draft, part.name) for part in fields(draft) if part.name != "choice_action"}
     where = choice_namer(draft.first, states, header.actions, choice_action)
     table = tabulate(**rows, where=where, fractions=reading.fractions)
-    header = replace(header, flags=tuple(flags))
-    settings = {part.name: getattr(header, part.name) for part in fields(Outline)}
-    mdp = MDP(**settings, table=table, choice_action=choice_action, terminal_values=terminal_values)
+    settings = replace(header, flags=tuple(dict.fromkeys(flags))).outline_fields
+    mdp = MDP(
+        **settings,
+        table=table,
+        choice_action=choice_action,
+        terminal_values=terminal_values,
+        listed_terminal=tuple(listed),
+    )
     if ends is not True:
         refuse_any("invalid_model", _dead_ends(mdp, terminal | ends))
     return mdp

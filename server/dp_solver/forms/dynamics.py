@@ -36,11 +36,8 @@ def _groups(program: Program) -> list[Group]:
         groups = [(program.done.node.uses & program.random_names, [])]
     for place, rule in enumerate(program.next):
         names, axes = rule.node.uses & program.random_names, [place]
-        for group in [
-            group
-            for group in groups
-            if program.done or group[0] & names or not group[0] or (not names and group is groups[0])
-        ]:
+        tied = [group for group in groups if program.done or group[0] & names or not group[0]]
+        for group in tied if names or tied else groups[:1]:
             groups.remove(group)
             names, axes = names | group[0], group[1] + axes
         groups.append((names, axes))
@@ -97,18 +94,17 @@ class DynamicsBlueprint(Blueprint):
         program, live = self._program, ~self._is_terminal(states)
         actions = np.arange(len(program.actions.names), dtype=np.int32)
         if program.allowed is None:
-            return (
-                offsets(live * len(actions)),
-                np.repeat(states[live], len(actions)),
-                np.tile(actions, int(live.sum())),
-            )
+            alive = states[live]
+            return offsets(live * len(actions)), np.repeat(alive, len(actions)), np.tile(actions, len(alive))
         allowed = Evaluation(program, states, actions[:, None]).value(program.allowed, live) != 0
         legal = np.broadcast_to(allowed & live, (len(actions), len(states))).T
         counts = legal.sum(1)
         return offsets(counts), np.repeat(states, counts), np.broadcast_to(actions, legal.shape)[legal]
 
     def rows(self, states: Ints) -> Draft:
-        reserve(200 * len(states) * self._per_state if len(states) == 1 else 0)
+        # Blocks are cut to fit the cache, so only a single state's can be large.
+        if len(states) == 1:
+            reserve(200 * self._per_state)
         with np.errstate(all="ignore"):
             first, owners, actions = self._legal_pairs(states)
             if not len(owners):
@@ -143,7 +139,10 @@ class DynamicsBlueprint(Blueprint):
             return pairs.flat(array, joint).T[happens]
 
         return Draft(
-            *(first, offsets(happens.sum(1)), entries(code).astype(np.int32), entries(joint)),
+            first,
+            offsets(happens.sum(1)),
+            entries(code).astype(np.int32),
+            entries(joint),
             outcome_reward=entries(pairs.value(self._program.reward, joint > 0)),
             done=entries(ends),
             prob_factors=tuple(map(entries, pairs.chances.values())),

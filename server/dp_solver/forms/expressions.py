@@ -6,19 +6,19 @@ import keyword
 import math
 import unicodedata
 from collections.abc import Callable
-from dataclasses import replace
 from fractions import Fraction
 from functools import partial, reduce
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 
 from dp_solver.forms import operations as op
 from dp_solver.forms.constants import NameCodes, nested_constant
-from dp_solver.forms.operations import Array, Node, Scope
+from dp_solver.forms.operations import Arithmetic, Array, Node, Scope, combine, constant, shared
 from dp_solver.forms.scalars import Fractions
-from dp_solver.model.refusal import Refusal, quote, refuse
+from dp_solver.model.refusal import Refusal, refuse
+from dp_solver.model.text import quote
 
 MAX_EXPRESSION_LENGTH = 10_000
 MAX_DEPTH = 100
@@ -45,40 +45,6 @@ _ALLOWED = (
     "Use numbers, names, + - * / // % **, comparisons, in, and, or, not, x if c else y, look-ups in constant lists, "
     f"and {', '.join(FUNCTIONS)}."
 )
-
-
-def constant(value: float, text: str = "", is_name: bool = False) -> Node:
-    number = np.float64(value)
-    return Node(text or repr(value), lambda: number, (), abs(value), float(value).is_integer(), is_name=is_name)
-
-
-def combine(text: str, operation: Callable[..., Array], *children: Node, risky: bool = False, **known: Any) -> Node:
-    return Node(
-        *(text, operation, children),
-        risky=risky or any(child.risky for child in children),
-        uses=frozenset().union(*(child.uses for child in children)),
-        depth=1 + max(child.depth for child in children),
-        **known,
-    )
-
-
-def shared(node: Node) -> Node:
-    """The node, marked as used more than once. Computing it at each use could take exponential time."""
-    return node if node.is_shared else replace(node, is_shared=True)
-
-
-class Arithmetic:
-    """An operation whose result is tidied unless it is an integer, and checked for overflow unless it cannot."""
-
-    def __init__(self, function: Callable[..., Array], whole: bool, checked: bool) -> None:
-        self.function, self._whole, self._checked = function, whole, checked
-
-    def __call__(self, *inputs: Array) -> Array:
-        value = self.function(*inputs)
-        if not self._whole:
-            cancels = self.function in (np.add, np.subtract, op.modulo)
-            value = op.tidy(value, inputs[0] if cancels else None)
-        return op.finite(value) if self._checked else value
 
 
 class Compiler:
@@ -159,17 +125,15 @@ class Compiler:
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return self._truth(text, np.equal, self._number(operand), constant(0))
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
-                return self._binary(
-                    text, ast.Sub() if isinstance(sign, ast.USub) else ast.Add(), constant(0), self._number(operand)
-                )
+                from_zero = ast.Sub() if isinstance(sign, ast.USub) else ast.Add()
+                return self._binary(text, from_zero, constant(0), self._number(operand))
             case ast.BinOp(left=left, op=operator, right=right):
                 return self._binary(text, operator, self._number(left), self._number(right))
             case ast.BoolOp(op=operator, values=values):
                 return reduce(partial(self._either, text, isinstance(operator, ast.And)), map(self._number, values))
             case ast.Compare(left=left, ops=operators, comparators=rest):
-                sides = pairwise(
-                    [self._visit(left), *(shared(self._visit(side)) for side in rest[:-1]), self._visit(rest[-1])]
-                )
+                first, *middle, last = map(self._visit, [left, *rest])
+                sides = pairwise([first, *map(shared, middle), last])
                 tests = (self._compare(text, operator, *pair) for operator, pair in zip(operators, sides, strict=True))
                 return reduce(partial(self._either, text, True), tests)
             case ast.IfExp(test=test, body=body, orelse=other):
@@ -200,9 +164,8 @@ class Compiler:
         known = [*self._known, *self._definitions]
         close = difflib.get_close_matches(name[:100], known, 1)
         mend = f"Did you mean {quote(close[0])}?" if close else f"The names are {', '.join(dict.fromkeys(known))}."
-        raise self._bad(
-            f"{quote(name)} is not defined.", f'Write "{name}" in quotes.' if name in self.names.codes else mend
-        )
+        mend = f'Write "{name}" in quotes.' if name in self.names.codes else mend
+        raise self._bad(f"{quote(name)} is not defined.", mend)
 
     def _literal(self, tree: ast.expr, depth: int) -> Any:
         if isinstance(tree, ast.List | ast.Tuple) and depth < 10:
@@ -220,11 +183,8 @@ class Compiler:
 
     def _number(self, tree: ast.expr) -> Node:
         if (node := self._visit(tree)).is_name or node.levels:
-            mend = (
-                "Index it, as in costs[i]."
-                if node.levels
-                else 'Compare it with ==, or look it up: {"low": 1, "high": 2}[level].'
-            )
+            mend = 'Compare it with ==, or look it up: {"low": 1, "high": 2}[level].'
+            mend = "Index it, as in costs[i]." if node.levels else mend
             raise self._bad(f"{quote(self._source(tree))} is not a number.", mend)
         return node
 
@@ -251,25 +211,14 @@ class Compiler:
         are_literals = all(node.whole and not node.children and not node.uses for node in (left, right))
         if function is np.divide and are_literals and right.bound:
             self._fractions[left.bound / right.bound] = Fraction(int(left.bound), int(right.bound))
-        operation = Arithmetic(function, whole, checked)
-        return combine(
-            text,
-            operation,
-            left,
-            right,
-            risky=checked,
-            bound=bound if not checked else math.inf,
-            whole=whole,
-            failure=failure,
-        )
+        operation, bound = Arithmetic(function, whole, checked), math.inf if checked else bound
+        return combine(text, operation, left, right, risky=checked, bound=bound, whole=whole, failure=failure)
 
     def _truth(self, text: str, test: Callable[..., Array], *inputs: Node) -> Node:
         risky = [node.risky for node in inputs]
 
         def operation(*values: Array) -> Array:
-            return op.carrying(
-                test(*values) * 1.0, *(value for value, may_fail in zip(values, risky, strict=True) if may_fail)
-            )
+            return op.carrying(test(*values) * 1.0, *compress(values, risky))
 
         return combine(text, operation, *inputs, bound=1.0, whole=True)
 
@@ -277,10 +226,8 @@ class Compiler:
         alike = not left.levels and left.is_name == right.is_name
         is_flat_list = len(right.levels) == 1 and right.levels[0].is_list and not right.children
         if alike and is_flat_list and isinstance(operator, ast.In | ast.NotIn):
-            members = right.levels[0].items[0]
-            return self._truth(
-                text, partial(np.isin, test_elements=members, invert=isinstance(operator, ast.NotIn)), left
-            )
+            test = partial(np.isin, test_elements=right.levels[0].items[0], invert=isinstance(operator, ast.NotIn))
+            return self._truth(text, test, left)
         allowed = (ast.Eq, ast.NotEq) if left.is_name else tuple(_COMPARISONS)
         if alike and not right.levels and isinstance(operator, allowed):
             return self._truth(text, _COMPARISONS[type(operator)], left, right)
@@ -297,19 +244,17 @@ class Compiler:
             raise self._bad(
                 f"The branches of {quote(text)} are of different kinds.", "Make both numbers, or both names."
             )
-        known = {
-            "bound": max(chosen.bound, other.bound),
-            "whole": chosen.whole and other.whole,
-            "is_name": chosen.is_name,
-        }
-        return combine(text, op.choose, test, chosen, other, **known)  # type: ignore[arg-type]
+        bound, whole = max(chosen.bound, other.bound), chosen.whole and other.whole
+        return combine(text, op.choose, test, chosen, other, bound=bound, whole=whole, is_name=chosen.is_name)
 
     def _call(self, text: str, name: str, inputs: list[Node]) -> Node:
+        if name == "round" and len(inputs) == 2:
+            unit = self._binary(text, ast.Pow(), constant(10), inputs[1])
+            units = self._call(text, name, [self._binary(text, ast.Mult(), inputs[0], shared(unit))])
+            return self._binary(text, ast.Div(), units, unit)
         if not (len(inputs) >= 2 if name in ("min", "max") else len(inputs) == (3 if name == "clip" else 1)):
-            raise self._bad(
-                f"{quote(text)} has the wrong number of arguments.",
-                "min and max take two or more, clip three, the rest one.",
-            )
+            mend = "min and max take two or more, clip three, round one or two, the rest one."
+            raise self._bad(f"{quote(text)} has the wrong number of arguments.", mend)
         if name in _RISKY_FUNCTIONS:
             function, failure = _RISKY_FUNCTIONS[name]
             return combine(text, Arithmetic(function, False, True), *inputs, risky=True, failure=failure)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dp_solver.forms.validation import check_text_size
-from dp_solver.model.refusal import Code, quote, refuse
+from dp_solver.model.refusal import Code, refuse
+from dp_solver.model.text import quote
 
 
 @dataclass(frozen=True)

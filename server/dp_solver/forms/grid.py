@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from dp_solver.model.arrays import Bools, Floats, Ints
 from dp_solver.model.jit import kernel
 from dp_solver.model.names import NumberedNames, ProductNames
 from dp_solver.model.rational import Reader
-from dp_solver.model.refusal import quote, refuse
+from dp_solver.model.refusal import refuse
 from dp_solver.model.table import MAX_REWARD, expected_rewards
+from dp_solver.model.text import quote
 
 Move = tuple[int, int]
 
@@ -39,10 +41,8 @@ def slipped(move: Move, slip: Fraction, rule: SlipRule) -> list[tuple[Move, Frac
     """Where a move may go, the meant direction first."""
     down, right = move
     sides, back = sorted([(right, down), (-right, -down)]), (-down, -right)
-    others = {"sides": sides, "others": [*sides, back], "all": [move, *sides, back], "stay": [(0, 0)], "back": [back]}[
-        rule
-    ]
-    chances = {move: 1 - slip}
+    by_rule = {"sides": sides, "others": [*sides, back], "all": [move, *sides, back], "stay": [(0, 0)], "back": [back]}
+    others, chances = by_rule[rule], {move: 1 - slip}
     for other in others:
         chances[other] = chances.get(other, Fraction(0)) + slip / len(others)
     return [(where, chance) for where, chance in chances.items() if chance]
@@ -76,9 +76,8 @@ def _fill(
             else:
                 for k in range(move_starts[a], move_starts[a + 1]):
                     reached = cell + down[k] * width + right[k]
-                    bumps = (
-                        not (0 <= row + down[k] < height and 0 <= column + right[k] < width) or state_of[reached] < 0
-                    )
+                    inside = 0 <= row + down[k] < height and 0 <= column + right[k] < width
+                    bumps = not inside or state_of[reached] < 0
                     reached = cell if bumps else reached
                     there = kind[reached]
                     successor[j] = state_of[target[there] if role[there] == _MOVES and target[there] >= 0 else reached]
@@ -103,13 +102,13 @@ def _action_names(reading: Reading) -> list[str]:
 
 
 def _conventions(grid: Grid, board: Board, actions: list[str]) -> list[str]:
-    slip = (
-        f"A move slips with chance {grid.slip:.6g}, {_SLIP_WORDS[grid.slip_to]}." if grid.slip else "Moves never slip."
-    )
-    notes = [f'States are "row,col" from the top left. Actions: {", ".join(actions)}. Walls and edges bounce.', slip]
-    paid = f"Each move pays {grid.step_reward:.6g}" + f", and {grid.bump_reward:.6g} more if it bounces" * bool(
-        grid.bump_reward
-    )
+    notes = [
+        f'States are "row,col" from the top left. Actions: {", ".join(actions)}. Walls and edges bounce.',
+        f"A move slips with chance {grid.slip:.6g}, {_SLIP_WORDS[grid.slip_to]}." if grid.slip else "Moves never slip.",
+    ]
+    paid = f"Each move pays {grid.step_reward:.6g}"
+    if grid.bump_reward:
+        paid += f", and {grid.bump_reward:.6g} more if it bounces"
     if any(cell.reward for cell in board.kinds):
         paid += ", plus the reward of the cell where it ends (a bounce ends where it began)"
     notes.append(paid + ".")
@@ -134,9 +133,7 @@ class GridBlueprint(Blueprint):
         marked = np.flatnonzero(np.frombuffer(board.text.encode("ascii", "replace"), np.uint8) == ord("S"))
         starts = [state for state in self._state_of[marked].tolist() if state >= 0]
         states = ProductNames(dict(axes), None if is_floor.all() else cells)
-        header = outline(
-            reading, states, listed_names(actions, "actions"), dict.fromkeys(starts, 1 / max(len(starts), 1))
-        )
+        header = outline(reading, states, listed_names(actions, "actions"), {s: 1 / len(starts) for s in starts})
         super().__init__(reading, header, _conventions(grid, board, actions), states_per_block=16_384)
 
         self._read = Reader(reading.fractions)
@@ -162,17 +159,14 @@ class GridBlueprint(Blueprint):
 
     def _describe_kinds(self, grid: Grid) -> None:
         kinds, read = self._board.kinds, self._read
-        leave, leaving = np.unique(
-            [grid.step_reward if c.step_reward is None else c.step_reward for c in kinds], return_inverse=True
-        )
+        steps = [grid.step_reward if cell.step_reward is None else cell.step_reward for cell in kinds]
+        leave, leaving = np.unique(steps, return_inverse=True)
         enter, entering = np.unique([cell.reward for cell in kinds], return_inverse=True)
         if len(leave) * len(enter) > _MOST_REWARD_PAIRS:
             what = f"Its distinct step rewards times its distinct cell rewards pass {_MOST_REWARD_PAIRS:,}."
             raise refuse("model_too_large", "grid.cells", what, "Use only one of the two, or the dynamics form.")
-        bumps = 0, read(grid.bump_reward)
-        self._rewards = np.array(
-            [self._exactly(read(a) + read(b) + bump) for a in leave for b in enter for bump in bumps]
-        )
+        terms = product(map(read, leave), map(read, enter), (Fraction(0), read(grid.bump_reward)))
+        self._rewards = np.array([self._exactly(step + cell + bump) for step, cell, bump in terms])
         roles, targets, special = [], [], []
         for key, cell in zip(self._board.keys, kinds, strict=True):
             ends = cell.terminal or cell.value is not None
@@ -184,9 +178,8 @@ class GridBlueprint(Blueprint):
 
     def rows(self, states: Ints) -> Draft:
         choices, size = len(states) * (len(self._moves[0]) - 1), len(states) * len(self._moves[3])
-        first, indptr, successor, action = (
-            np.empty(n, np.int32) for n in (len(states) + 1, choices + 1, size, choices)
-        )
+        first, indptr = np.empty(len(states) + 1, np.int32), np.empty(choices + 1, np.int32)
+        successor, action = np.empty(size, np.int32), np.empty(choices, np.int32)
         prob, outcome_reward, done = np.empty(size), np.empty(size), np.zeros(size, np.bool_)
         board = self._board.height, self._board.width, self._board.kind, self._state_of
         out = first, indptr, successor, prob, outcome_reward, action, done

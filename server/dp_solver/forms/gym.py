@@ -1,17 +1,18 @@
 """The `gym` form: the table and start distribution of a Gymnasium toy-text environment."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import StrictStr
+from pydantic import Field, StrictStr
 
 from dp_solver.forms.draft import Reading
 from dp_solver.forms.scalars import Boolean, Chance, Number, Positive, Strict
 from dp_solver.forms.table import read_table
 from dp_solver.forms.validation import validate
 from dp_solver.model.mdp import MDP, NumberedBoard
-from dp_solver.model.refusal import quote, refuse
+from dp_solver.model.refusal import refuse
+from dp_solver.model.text import quote
 
 _MOST_LAKE_CELLS = 40_000
 _HARMLESS_WRAPPERS = {
@@ -26,6 +27,8 @@ _HARMLESS_WRAPPERS = {
 
 class _Keywords(Strict):
     max_episode_steps: Positive | None = None
+    # It has no bearing on the table.
+    render_mode: Annotated[StrictStr | None, Field(exclude=True)] = None
 
 
 class _Lake(_Keywords):
@@ -73,14 +76,15 @@ def _make(name: str, params: dict[str, Any]) -> Any:
     families = {key: str(spec.entry_point).partition(":")[0] for key, spec in gymnasium.registry.items()}
     if families.get(name) not in _FAMILIES:
         known = ", ".join(key for key, family in families.items() if family in _FAMILIES)
-        raise refuse(
-            "invalid_model", "gym", f"{quote(name)} is not a toy-text environment with a table.", f"Use one of {known}."
-        )
-    keywords = validate(_FAMILIES[families[name]][0], params, "invalid_model", "params", prefix=True).model_dump(
-        exclude_none=True
-    )
+        what = f"{quote(name)} is not among the installed Gymnasium's toy-text environments and versions."
+        raise refuse("invalid_model", "gym", what, f"Use one of {known}.")
+    valid = validate(_FAMILIES[families[name]][0], params, "invalid_model", "params", prefix=True)
+    keywords = valid.model_dump(exclude_none=True)
     if "desc" in keywords:
         _check_lake(keywords["desc"])
+    elif params.get("map_name", "") is None:
+        what = "With none, Gymnasium draws a new map each time."
+        raise refuse("invalid_model", "params.map_name", what, 'Give the map that was used, as "desc".')
     try:
         return gymnasium.make(name, disable_env_checker=True, **keywords)
     except TypeError as error:
@@ -113,9 +117,8 @@ def read_gym(reading: Reading) -> MDP:
     if limit := spec and spec.max_episode_steps:
         notes.append(f"Its limit of {limit} steps applies to sampled returns only. Give horizon to solve under it.")
     if document.start is None and (start := getattr(inner, "initial_state_distrib", None)) is not None:
-        document = document.model_copy(
-            update={"start": {str(state): float(start[state]) for state in np.flatnonzero(start)}}
-        )
+        chances = {str(state): float(start[state]) for state in np.flatnonzero(start)}
+        document = document.model_copy(update={"start": chances})
     source = reading.source if isinstance(document.gym, str) else None
     reading = replace(reading, document=document, conventions=tuple(notes), max_steps=limit, source=source)
     mdp = read_table(reading, inner.P)

@@ -3,18 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
 
-from dp_solver.forms.draft import Draft, Reading, complete, listed_names, outline
-from dp_solver.model.arrays import Bools, Floats, Ints, offsets
+from dp_solver.forms.draft import Reading, complete, in_choice_order, listed_names, outline
+from dp_solver.model.arrays import Bools, Floats, Ints
 from dp_solver.model.budget import checkpoint
 from dp_solver.model.mdp import MDP
 from dp_solver.model.names import ListedNames, Names, NumberedNames
-from dp_solver.model.refusal import Problem, quote, refuse, refuse_any
+from dp_solver.model.refusal import Problem, refuse, refuse_any
 from dp_solver.model.rules import check_state_count
+from dp_solver.model.text import quote
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -91,18 +92,9 @@ def assemble(reading: Reading, listing: Listing, where: str, also: list[str] | N
     header = outline(reading, states, actions, costs=listing.costs)
 
     checkpoint()
-    key = listing.state.numbered_by(states).astype(np.int64) * len(actions) + listing.action.numbered_by(actions)
-    order = np.argsort(key, kind="stable")
-    key = key[order]
-    begins = np.flatnonzero(np.diff(key, prepend=-1))
-    owner, choice_action = np.divmod(key[begins], len(actions))
-    draft = Draft(
-        offsets(np.bincount(owner, minlength=len(states))),
-        np.append(begins, len(key)).astype(np.int32),
-        listing.next.numbered_by(states)[order],
-        np.concatenate(listing.prob)[order],
-        choice_action.astype(np.int32),
-        outcome_reward=np.concatenate(listing.reward)[order],
-        done=np.concatenate(listing.done)[order],
+    state, action = listing.state.numbered_by(states), listing.action.numbered_by(actions)
+    draft, order = in_choice_order(
+        header, state, action, listing.next.numbered_by(states), np.concatenate(listing.prob)
     )
-    return complete(reading, header, draft)
+    reward, done = np.concatenate(listing.reward)[order], np.concatenate(listing.done)[order]
+    return complete(reading, header, replace(draft, outcome_reward=reward, done=done))

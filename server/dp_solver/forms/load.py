@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from dp_solver.forms.arrays import read_arrays
 from dp_solver.forms.blueprint import Blueprint
 from dp_solver.forms.csv_file import read_csv
 from dp_solver.forms.document import FORMS, Document
-from dp_solver.forms.draft import Reading, complete, draft_of, outline
+from dp_solver.forms.draft import Reading, complete, draft_of, outline, terminal_states
 from dp_solver.forms.dynamics import DynamicsBlueprint
 from dp_solver.forms.examples import EXAMPLES
 from dp_solver.forms.files import Files, read_bytes
@@ -28,8 +28,9 @@ from dp_solver.forms.transitions import read_transitions
 from dp_solver.forms.validation import parse_json, validate
 from dp_solver.model.mdp import MDP, Outline
 from dp_solver.model.names import ListedNames
-from dp_solver.model.refusal import Refusal, quote, refuse, shorten
+from dp_solver.model.refusal import Refusal, refuse
 from dp_solver.model.rules import check_state_count
+from dp_solver.model.text import quote, shorten
 
 Loaded = MDP | Blueprint
 
@@ -88,15 +89,20 @@ class Loader:
         if isinstance(given, str) and given in PRESETS:
             given = {"preset": given}
         elif isinstance(given, Path):
-            given = {"file": str(given)}
-        with _examples(given):
-            given = parse_json(given, "mdp") if isinstance(given, str | bytes) else given
+            given = {"file": given}
+        elif isinstance(given, str | bytes):
+            with _examples(None):
+                given = parse_json(given, "mdp")
         with _examples(given):
             return self._read(given)
 
     def _read(self, given: Any, conventions: tuple[str, ...] = (), source: Any = None) -> Loaded:
         if isinstance(given, Mapping) and isinstance(listed := given.get("states"), list | tuple | range | np.ndarray):
             check_state_count(len(listed) if getattr(listed, "ndim", 1) else 0, "states")
+        if isinstance(given, Mapping) and isinstance(given.get("file"), Path):
+            given = {**given, "file": str(given["file"])}
+        if isinstance(given, Mapping) and given and all(str(key).isdigit() for key in given):
+            raise refuse("invalid_model", "mdp", "Its keys are states.", 'Put a table such as env.P under "table".')
         fractions: Fractions = {}
         document = validate(Document, given, "invalid_model", "mdp", fractions)
         form = _form_of(given)
@@ -104,14 +110,12 @@ class Loader:
             expanded, convention = expand_preset(given)
             return self._read(expanded, (convention,), given)
         if form == "id":
-            return self._amend(self.look_up(given["id"]), _beside(given, "id"), Reading(document, fractions))
+            return self.amend(self.look_up(given["id"]), _beside(given, "id"))
         if form == "file":
             return self._read_file(given, Reading(document, fractions))
         # A copy, so that what the caller does to theirs later cannot change a stored model.
-        kept = (
-            deepcopy(dict(source or given)) if form in ("grid", "dynamics") or isinstance(document.gym, str) else None
-        )
-        reading = Reading(document, fractions, conventions, kept)
+        has_parameters = form in ("grid", "dynamics") or isinstance(document.gym, str)
+        reading = Reading(document, fractions, conventions, deepcopy(dict(source or given)) if has_parameters else None)
         if document.grid:
             return GridBlueprint(reading, document.grid)
         if document.dynamics:
@@ -146,7 +150,8 @@ class Loader:
         nested = replace(self, files=replace(self.files, base=path.parent), files_deep=self.files_deep + 1)
         return nested.load(override(inner, _beside(given, "file")))
 
-    def _amend(self, loaded: Loaded, changes: dict[str, Any], reading: Reading) -> Loaded:
+    def amend(self, loaded: Loaded, changes: dict[str, Any]) -> Loaded:
+        """The model with these keys of its document replaced."""
         if not changes:
             return loaded
         old = outline_of(loaded)
@@ -156,14 +161,17 @@ class Loader:
         for key in changes.keys() - {*_SETTINGS, "terminal"}:
             raise refuse("invalid_model", key, "It cannot be changed for a model given by id.", "Send the model again.")
         kept = {key: getattr(old, key) for key in ("gamma", "objective", "horizon", "criterion") if key not in changes}
-        reading = Reading(reading.document.model_copy(update=kept), {**loaded.table.fractions, **reading.fractions})
+        fractions = dict(loaded.table.fractions)
+        reading = Reading(validate(Document, kept | changes, "invalid_model", "mdp", fractions), fractions)
         new = outline(reading, old.states, old.actions, old.start)
         settings = {key: getattr(new, key) for key in _SETTINGS}
         source = old.source and override(old.source, changes)
         if "terminal" not in changes:
             return replace(loaded, **settings, source=source)
-        header = Outline(**{part.name: getattr(old, part.name) for part in fields(Outline)} | settings)
-        return complete(reading, header, draft_of(loaded))
+        if freed := sorted(set(loaded.listed_terminal) - terminal_states(reading.document, old.states).keys()):
+            what = f"{quote(old.states[freed[0]])} is terminal in the stored model, which has not kept its rows."
+            raise refuse("invalid_model", "terminal", what, "List it too, or send the model again.")
+        return complete(reading, Outline(**old.outline_fields | settings), draft_of(loaded), ends=True)
 
 
 def override(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

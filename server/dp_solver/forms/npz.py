@@ -10,11 +10,13 @@ import numpy as np
 
 from dp_solver.forms.draft import Draft, Reading, complete, names_for, outline
 from dp_solver.model.budget import checkpoint, reserve_model
+from dp_solver.model.choices import are_offsets, narrowed
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import refuse
 from dp_solver.model.rules import check_state_count
 
 _KINDS = {"first": "iu", "indptr": "iu", "next": "iu", "prob": "iuf", "reward": "iuf"}
+_UNREADABLE = zipfile.BadZipFile, zlib.error, ValueError, EOFError, OSError, RuntimeError, SyntaxError, TokenError
 _LAYOUT = "State s owns choices first[s]:first[s+1], and choice c owns entries indptr[c]:indptr[c+1] of next and prob."
 
 
@@ -37,9 +39,8 @@ def _load(path: Path, where: str) -> dict[str, Any]:
     with zipfile.ZipFile(path) as archive:
         lengths = {name: _declared_length(archive, name, where) for name in _KINDS}
         check_state_count(lengths["first"] - 1, where)
-        reserve_model(
-            lengths["first"], max(lengths["indptr"], lengths["reward"]), max(lengths["next"], lengths["prob"]), where
-        )
+        n_choices, n_transitions = max(lengths["indptr"], lengths["reward"]), max(lengths["next"], lengths["prob"])
+        reserve_model(lengths["first"], n_choices, n_transitions, where)
         arrays = {}
         for name in _KINDS:
             checkpoint()
@@ -51,31 +52,17 @@ def _load(path: Path, where: str) -> dict[str, Any]:
 def read_npz(reading: Reading, path: Path, where: str) -> MDP:
     try:
         arrays = _load(path, where)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        EOFError,
-        OSError,
-        RuntimeError,
-        SyntaxError,
-        TokenError,
-    ) as error:
+    except _UNREADABLE as error:
         raise refuse("invalid_model", where, "It is not a readable .npz file.", "Save it with numpy.savez.") from error
     first, indptr, successor, prob, reward = arrays.values()
     for name, starts, end in (("first", first, len(reward)), ("indptr", indptr, len(prob))):
-        if len(starts) < 2 or starts[0] != 0 or starts[-1] != end or (starts[1:] < starts[:-1]).any():
+        if not are_offsets(starts, end):
             raise refuse("invalid_model", f"{where}, {name}", f"It does not rise from 0 to {end}.", _LAYOUT)
     if len(indptr) != len(reward) + 1 or len(successor) != len(prob):
         raise refuse("invalid_model", where, "The lengths of its arrays do not agree.", _LAYOUT)
     document = reading.document
     states = names_for(document.states, len(first) - 1, "states")
     actions = names_for(document.actions, int(np.diff(first).max()), "actions")
-    # A wide index must not wrap into range when it is narrowed.
-    successor = np.minimum(successor.astype(np.int64).clip(-1), 2**31 - 1) if successor.dtype != np.int32 else successor
-    indices = (array.astype(np.int32, copy=False) for array in (first, indptr, successor))
-    first, indptr, successor = indices
-    draft = Draft(
-        first, indptr, successor, prob.astype(np.float64, copy=False), reward=reward.astype(np.float64, copy=False)
-    )
+    indices = first.astype(np.int32, copy=False), indptr.astype(np.int32, copy=False), narrowed(successor)
+    draft = Draft(*indices, prob.astype(np.float64, copy=False), reward=reward.astype(np.float64, copy=False))
     return complete(reading, outline(reading, states, actions), draft, ends=True)

@@ -6,7 +6,7 @@ that does not, so a failure in a branch that is not taken does no harm.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -98,12 +98,8 @@ def tidy(value: Array, cancelled: Array = None) -> Array:
     `value` must be a new array. `cancelled` is an operand whose own rounding the result carries.
     """
     value = np.asarray(value, order="C")
-    other = (
-        np.empty(0)
-        if cancelled is None
-        else np.require(np.broadcast_to(cancelled, value.shape), np.float64, ["C", "W"])
-    )
-    _tidy(value.reshape(-1), other.reshape(-1))
+    other = np.empty(0) if cancelled is None else np.broadcast_to(cancelled, value.shape)
+    _tidy(value.reshape(-1), np.require(other, np.float64, ["C", "W"]).reshape(-1))
     return value
 
 
@@ -134,3 +130,39 @@ def modulo(top: Array, bottom: Array) -> Array:
 
 def power(base: Array, exponent: Array) -> Array:
     return carrying(np.power(base, exponent), base, exponent)
+
+
+def constant(value: float, text: str = "", is_name: bool = False) -> Node:
+    number = np.float64(value)
+    return Node(text or repr(value), lambda: number, (), abs(value), float(value).is_integer(), is_name=is_name)
+
+
+def combine(text: str, operation: Callable[..., Array], *children: Node, risky: bool = False, **known: Any) -> Node:
+    return Node(
+        text,
+        operation,
+        children,
+        risky=risky or any(child.risky for child in children),
+        uses=frozenset().union(*(child.uses for child in children)),
+        depth=1 + max(child.depth for child in children),
+        **known,
+    )
+
+
+def shared(node: Node) -> Node:
+    """The node, marked as used more than once. Computing it at each use could take exponential time."""
+    return node if node.is_shared else replace(node, is_shared=True)
+
+
+class Arithmetic:
+    """An operation whose result is tidied unless it is an integer, and checked for overflow unless it cannot."""
+
+    def __init__(self, function: Callable[..., Array], whole: bool, checked: bool) -> None:
+        self.function, self._whole, self._checked = function, whole, checked
+
+    def __call__(self, *inputs: Array) -> Array:
+        value = self.function(*inputs)
+        if not self._whole:
+            cancels = self.function in (np.add, np.subtract, modulo)
+            value = tidy(value, inputs[0] if cancels else None)
+        return finite(value) if self._checked else value

@@ -11,13 +11,13 @@ from functools import reduce
 import numpy as np
 
 from dp_solver.forms.distributions import Invalid, check_outcomes
-from dp_solver.forms.expressions import Arithmetic
-from dp_solver.forms.operations import Array, Node, Scope
+from dp_solver.forms.operations import Arithmetic, Array, Node, Scope
 from dp_solver.forms.program import Program, Rule
 from dp_solver.forms.scalars import Fractions
 from dp_solver.forms.variables import show
 from dp_solver.model.arrays import Ints
-from dp_solver.model.refusal import Refusal, quote, refuse
+from dp_solver.model.refusal import Refusal, refuse
+from dp_solver.model.text import quote
 
 _GUARD = 'Guard it with "x if c else y", or rule the action out with "allowed".'
 
@@ -51,9 +51,8 @@ class Evaluation:
         def shown(value: Array, is_name: bool) -> str:
             return quote(program.compiler.names.name_of(value)) if is_name else show(float(value))
 
-        place += [
-            f"{name} = {shown(point[name], name in named)}" for name in sorted(rule.node.uses & program.random_names)
-        ]
+        drawn = sorted(rule.node.uses & program.random_names)
+        place += [f"{name} = {shown(point[name], name in named)}" for name in drawn]
         scope = Scope(point)
         if what and not np.isnan(value := scope.value(rule.node)):
             what = what.replace("{}", shown(value, rule.node.is_name), 1)
@@ -79,22 +78,18 @@ class Pairs(Evaluation):
         self._means: dict[int, tuple[Array, Array]] = {}
         for axis, variable in enumerate(program.random):
             given = [self.value(Rule(variable.where, node)) for node in variable.parameters]
-            check_outcomes(len(given), self.count if any(map(np.ndim, given)) else 1, variable.where)
-            parameters = (
-                np.stack(np.broadcast_arrays(*given)).reshape(len(given), -1)
-                if any(map(np.ndim, given))
-                else np.array(given)[:, None]
-            )
+            varies = any(map(np.ndim, given))
+            check_outcomes(len(given), self.count if varies else 1, variable.where)
+            parameters = np.array(np.broadcast_arrays(*given) if varies else given).reshape(len(given), -1)
             try:
-                outcomes = variable.outcomes(parameters, exact)
+                values, chances = variable.outcomes(parameters, exact)
             except Invalid as invalid:
                 rule, wrong = Rule(variable.where, variable.parameters[0]), np.arange(self.count) == invalid.pair
                 mend = "Chances must be from 0 to 1 and sum to 1; counts and means must not be negative."
                 raise self.refusal(rule, wrong, invalid.what, mend) from None
-            shape = (1,) * axis + (len(outcomes[1]),) + (1,) * (len(program.random) - axis - 1) + (-1,)
-            self.scope.variables[variable.name], self.chances[variable.name] = (
-                array.reshape(shape) for array in outcomes
-            )
+            shape = (1,) * axis + (len(chances),) + (1,) * (len(program.random) - axis - 1) + (-1,)
+            self.scope.variables[variable.name] = values.reshape(shape)
+            self.chances[variable.name] = chances.reshape(shape)
 
     def width(self, names: Collection[str]) -> int:
         """The joint outcomes of these random variables."""
@@ -128,11 +123,9 @@ class Pairs(Evaluation):
     def mean(self, rule: Rule) -> tuple[Array, Array]:
         """The expected value at each pair, and the size of the terms in it."""
         if id(rule.node) not in self._means:
-            if parts := separable(rule.node, self.program.random_names):
-                (left, left_size), (right, right_size) = (
-                    self.mean(Rule(rule.where, part)) for part in rule.node.children
-                )
-                found = parts(left, right), left_size * right_size if parts is np.multiply else left_size + right_size
+            if operation := separable(rule.node, self.program.random_names):
+                means, sizes = zip(*(self.mean(Rule(rule.where, part)) for part in rule.node.children), strict=True)
+                found = operation(*means), (np.multiply if operation is np.multiply else np.add)(*sizes)
             else:
                 joint = self.joint(rule.node.uses & self.program.random_names, rule.where)
                 terms = self.value(rule, joint > 0) * joint

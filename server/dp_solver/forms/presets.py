@@ -11,6 +11,7 @@ from dp_solver.forms.scalars import Boolean, Chance, Count, Name, Number, Positi
 from dp_solver.model.rational import Reader
 
 Size = Annotated[Annotated[Positive, ONE] | Annotated[tuple[Positive, Positive], LIST], *by_shape("Give [rows, cols]")]
+LakeMap = Annotated[Annotated[Literal["4x4", "8x8"], ONE] | Annotated[list[StrictStr], LIST], *by_shape("Give rows")]
 Mean = Annotated[Number, *between(ge=0)]
 
 
@@ -77,9 +78,7 @@ _LAKES = {
 class FrozenLake(Preset):
     convention = "Gymnasium's maps and action order, with no limit on the steps."
 
-    map: Annotated[Annotated[Literal["4x4", "8x8"], ONE] | Annotated[list[StrictStr], LIST], *by_shape("Give rows")] = (
-        "4x4"
-    )
+    map: LakeMap = "4x4"
     slip: Chance = 2 / 3
     """2/3 moves by thirds, as Gymnasium does. 0.2 is the 0.8/0.1/0.1 rule."""
 
@@ -101,12 +100,12 @@ class RussellNorvig(Preset):
     slip: Chance = 0.2
 
     def document(self) -> dict[str, Any]:
-        cells = {
-            mark: {"value": worth}
-            if self.edition == 3
-            else {"terminal": True, "reward": _minus(worth, self.step_reward)}
-            for mark, worth in (("+", 1), ("-", -1))
-        }
+        def end(worth: int) -> dict[str, Any]:
+            if self.edition == 3:
+                return {"value": worth}
+            return {"terminal": True, "reward": _minus(worth, self.step_reward)}
+
+        cells = {"+": end(1), "-": end(-1)}
         grid = {"rows": ["...+", ".#.-", "S..."], "step_reward": self.step_reward, "slip": self.slip, "cells": cells}
         return {"gamma": 1, "grid": grid}
 

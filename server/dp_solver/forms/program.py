@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
-from dp_solver.forms.distributions import Distribution, compile_parameters, declare_random
+from dp_solver.forms.distributions import compile_parameters, declare_random
 from dp_solver.forms.document import Dynamics
-from dp_solver.forms.expressions import Compiler, constant
-from dp_solver.forms.operations import Node
+from dp_solver.forms.expressions import Compiler
+from dp_solver.forms.operations import Node, constant
 from dp_solver.forms.scalars import Fractions
 from dp_solver.forms.variables import Axis, Space, count_of
-from dp_solver.model.refusal import quote, refuse
+from dp_solver.model.refusal import refuse
 from dp_solver.model.rules import check_state_count
+from dp_solver.model.text import quote
 
 MAX_ACTIONS = 1_000_000
 MAX_PAIRS = 2_000_000_000
@@ -24,9 +25,8 @@ class Rule:
 class Program:
     def __init__(self, dynamics: Dynamics, fractions: Fractions) -> None:
         check_state_count(n_states := count_of(dynamics.state, "dynamics.state"), "dynamics.state")
-        if (
-            n_actions := count_of(dynamics.action, "dynamics.action")
-        ) > MAX_ACTIONS or n_states * n_actions > MAX_PAIRS:
+        n_actions = count_of(dynamics.action, "dynamics.action")
+        if n_actions > MAX_ACTIONS or n_states * n_actions > MAX_PAIRS:
             what = f"The limits are {MAX_ACTIONS:,} actions, and {MAX_PAIRS:,} states times actions."
             raise refuse("model_too_large", "dynamics.action", what, "Use coarser actions.")
         if dynamics.reward is not None and dynamics.cost is not None:
@@ -34,10 +34,7 @@ class Program:
         self.compiler = compiler = Compiler(dynamics.let, fractions)
         self.states = Space(dynamics.state, "dynamics.state", compiler)
         self.actions = Space(dynamics.action, "dynamics.action", compiler)
-        places = [f"dynamics.random[{place}]" for place in range(len(dynamics.random))]
-        self.random: list[Distribution] = [
-            declare_random(v, where, compiler) for v, where in zip(dynamics.random, places, strict=True)
-        ]
+        self.random = [declare_random(v, f"dynamics.random[{k}]", compiler) for k, v in enumerate(dynamics.random)]
         self.random_names = frozenset(variable.name for variable in self.random)
         of_state = frozenset(axis.name for axis in self.states.axes)
         of_pair = of_state | {axis.name for axis in self.actions.axes}
@@ -58,13 +55,9 @@ class Program:
             raise refuse(
                 "invalid_model", "dynamics.terminal_value", "No state is terminal.", 'Add the condition "terminal".'
             )
-        for name in dynamics.next.keys() - of_state:
-            raise refuse(
-                "invalid_model",
-                "dynamics.next",
-                f"{quote(name)} is not a state variable.",
-                f"Use {', '.join(sorted(of_state))}.",
-            )
+        if stray := sorted(dynamics.next.keys() - of_state):
+            mend = f"Use {', '.join(sorted(of_state))}."
+            raise refuse("invalid_model", "dynamics.next", f"{quote(stray[0])} is not a state variable.", mend)
         self.next = [self._next(axis, dynamics.next.get(axis.name, axis.name), everything) for axis in self.states.axes]
 
     def _rule(self, key: str, formula: str | float | None, visible: frozenset[str]) -> Rule | None:
@@ -77,11 +70,9 @@ class Program:
 
 
 def _checked(rule: Rule, visible: frozenset[str], is_name: bool = False) -> Rule:
-    for name in sorted(rule.node.uses - visible):
-        mend = f"Use only {', '.join(sorted(visible))}."
-        raise refuse(
-            "invalid_model", rule.where, f"It depends on {quote(name)}, which is not known at that point.", mend
-        )
+    if hidden := sorted(rule.node.uses - visible):
+        what = f"It depends on {quote(hidden[0])}, which is not known at that point."
+        raise refuse("invalid_model", rule.where, what, f"Use only {', '.join(sorted(visible))}.")
     if rule.node.levels or rule.node.is_name != is_name:
         wanted = "one of the variable's names, in quotes" if is_name else "a number"
         raise refuse(

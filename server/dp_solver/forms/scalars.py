@@ -41,6 +41,10 @@ def parse_number(text: str, fractions: Fractions | None) -> float:
     return number
 
 
+def is_list(item: Any) -> bool:
+    return isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim > 0)
+
+
 def is_real(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 

@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 
 from dp_solver.forms.scalars import Fractions, parse_number
-from dp_solver.model.refusal import Code, quote, refuse
+from dp_solver.model.refusal import Code, refuse
+from dp_solver.model.text import quote
 
 NOTE_TITLES = ("note", "notes", "comment", "comments", "remarks")
 _SEPARATORS = ",;\t|"
@@ -21,7 +22,8 @@ _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def column_key(title: str) -> str:
-    return re.sub(r"[\s_-]+", "_", title.strip().casefold())
+    """NumPy writes a header after a #."""
+    return re.sub(r"[\s_-]+", "_", title.strip().removeprefix("#").strip().casefold())
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Sheet:
     titles: list[str]
     header_row: int
     rows: Iterator[list[str]]
+
+    def untitled(self, row: list[str]) -> list[str]:
+        """The cells that hold something, and stand under no title. pandas and R number the rows in the first."""
+        cells = ["" if row[0].strip().isdigit() else row[0], *row[1:]]
+        return [cell for cell, title in zip_longest(cells, self.titles, fillvalue="") if cell.strip() and not title]
 
 
 def _separate_rows(lines: list[str], separator: str) -> Iterator[list[str]]:
@@ -65,9 +72,8 @@ def open_sheet(
         try:
             yield from reader
         except csv.Error as error:
-            raise refuse(
-                code, f"{where}, line {reader.line_num}", f"It is not CSV ({error}).", "Check its quotes."
-            ) from None
+            place = f"{where}, line {reader.line_num}"
+            raise refuse(code, place, f"It is not CSV ({error}).", "Check its quotes.") from None
 
     for separator in _SEPARATORS:
         rows = _separate_rows(list(io.StringIO(text, newline=None)), separator) if separate else rows_of(separator)
@@ -111,6 +117,5 @@ class NumberReader:
 def as_text(cell: str) -> str:
     """A cell that no spreadsheet will take for a formula. The apostrophe is their own mark for text."""
     cell = cell.encode(errors="backslashreplace").decode()
-    return (
-        f"'{cell}" if cell.lstrip().startswith(tuple("=+-@＝＋－＠")) or cell.startswith(("\t", "\r", "\n")) else cell
-    )
+    is_formula = cell.lstrip().startswith(tuple("=+-@＝＋－＠")) or cell.startswith(("\t", "\r", "\n"))
+    return f"'{cell}" if is_formula else cell

@@ -5,13 +5,12 @@ from typing import Any
 
 from dp_solver.forms.draft import Reading
 from dp_solver.forms.listing import assemble
-from dp_solver.forms.scalars import Name
+from dp_solver.forms.scalars import Name, is_list
 from dp_solver.forms.transitions import list_rows
 from dp_solver.forms.validation import validate
 from dp_solver.model.mdp import MDP
-from dp_solver.model.refusal import quote, refuse
-
-_LIST = list, tuple
+from dp_solver.model.refusal import refuse
+from dp_solver.model.text import quote
 
 
 def _fields(reading: Reading) -> Sequence[str]:
@@ -27,7 +26,7 @@ def _fields(reading: Reading) -> Sequence[str]:
 
 
 def _items(level: Any, of: str, *state: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(level, _LIST):
+    if is_list(level):
         return enumerate(level)
     if isinstance(level, Mapping) and len(set(map(str, level))) == len(level):
         return level.items()
@@ -42,12 +41,11 @@ def _items(level: Any, of: str, *state: Any) -> Iterable[tuple[Any, Any]]:
 def _rows(fields: Sequence[str], choices: Iterable[tuple[Any, Any, Any]]) -> Iterator[dict[str, Any]]:
     keys, lengths = ("state", "action", *fields), (len(fields), len(fields) - (fields[-1] == "done"))
     for state, action, outcomes in choices:
-        for outcome in outcomes if isinstance(outcomes, _LIST) else [None]:
-            if not isinstance(outcome, _LIST) or len(outcome) not in lengths:
+        for outcome in outcomes if is_list(outcomes) else [outcomes]:
+            if not is_list(outcome) or len(outcome) not in lengths:
                 mend = f'Give a list of [{", ".join(fields)}], or name another order in "fields".'
-                raise refuse(
-                    "invalid_model", f"state {quote(state)}, action {quote(action)}", f"It has {quote(outcomes)}.", mend
-                )
+                where = f"state {quote(state)}, action {quote(action)}"
+                raise refuse("invalid_model", where, f"It has {quote(outcomes)}.", mend)
             yield dict(zip(keys, (state, action, *outcome), strict=False))
 
 

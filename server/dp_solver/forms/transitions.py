@@ -13,7 +13,8 @@ from dp_solver.forms.draft import Reading
 from dp_solver.forms.listing import Listing, assemble
 from dp_solver.forms.validation import Path, adapter, dotted, not_text, problems_of
 from dp_solver.model.mdp import MDP
-from dp_solver.model.refusal import MOST_PROBLEMS, Problem, quote, refuse, refuse_any
+from dp_solver.model.refusal import MOST_PROBLEMS, Problem, refuse, refuse_any
+from dp_solver.model.text import quote
 
 # Few enough to stay in the processor's cache from one column to the next.
 _ROWS_AT_A_TIME = 2000
@@ -23,7 +24,8 @@ _ROWS = list[Transition]
 def _place(form: str, number: int, row: Any) -> str:
     """Rows that stand for another form's tuples have no number of their own."""
     named = [f"{key} {quote(row[key])}" for key in ("state", "action") if isinstance(row, Mapping) and key in row]
-    return f"{form}[{number}]" * (form == "transitions") + f" ({', '.join(named)})" * bool(named)
+    place = f"{form}[{number}]" if form == "transitions" else form
+    return f"{place} ({', '.join(named)})" if named else place
 
 
 def _validated(rows: list[Any], reading: Reading) -> list[Transition]:
@@ -40,7 +42,7 @@ def _validated(rows: list[Any], reading: Reading) -> list[Transition]:
 def _check_rows(reading: Reading, rows: list[Any], form: str, before: int, problems: list[Problem]) -> list[Transition]:
     def where(path: Path) -> str:
         place = _place(form, before + int(path[0]), rows[int(path[0])])
-        return f"{form * (form != 'transitions')}{place} {dotted(path[1:])}".strip()
+        return f"{place} {dotted(path[1:])}".strip()
 
     try:
         valid = _validated(rows, reading)
@@ -85,9 +87,8 @@ def list_rows(reading: Reading, rows: Iterable[Any], form: str) -> Listing:
         )
     if len(first_with) == 2:
         what = f"It has a cost, and {first_with['reward']} has a reward."
-        problems.append(
-            Problem(first_with["cost"], what, "Use one of the two throughout. A cost is a negative reward.")
-        )
+        mend = "Use one of the two throughout. A cost is a negative reward."
+        problems.append(Problem(first_with["cost"], what, mend))
     refuse_any("invalid_model", problems)
     return listing
 

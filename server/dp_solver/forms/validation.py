@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -12,7 +13,8 @@ from pydantic_core import ErrorDetails
 
 from dp_solver.forms.scalars import Fractions
 from dp_solver.model.budget import checkpoint, reserve
-from dp_solver.model.refusal import Code, Problem, Refusal, quote, refuse, shorten
+from dp_solver.model.refusal import Code, Problem, Refusal, refuse
+from dp_solver.model.text import quote, shorten
 
 T = TypeVar("T")
 Path = tuple[int | str, ...]
@@ -50,10 +52,9 @@ def _keys_at(schema: dict[str, Any], path: Path, definitions: dict[str, Any]) ->
         yield from _keys_at(option, path, definitions)
     if not path:
         yield from schema.get("properties", {})
-    elif isinstance(
-        inner := schema.get("properties", {}).get(path[0], schema.get("items", schema.get("additionalProperties"))),
-        dict,
-    ):
+        return
+    inner = schema.get("properties", {}).get(path[0], schema.get("items", schema.get("additionalProperties")))
+    if isinstance(inner, dict):
         yield from _keys_at(inner, path[1:], definitions)
 
 
@@ -73,6 +74,7 @@ def _describe(kind: Any, error: ErrorDetails) -> tuple[str, str]:
     given = error["input"]
     shown = json.dumps(given) if given is None or isinstance(given, bool) else quote(given)
     wanted = f"Give {_WANTED[error['type']]}" if error["type"] in _WANTED else error["msg"]
+    wanted = re.sub("Input should be (?=greater|less)", "Give a number ", wanted)
     return f"It is {shown}.", wanted.replace("Input should be", "Give").removeprefix("Value error, ") + "."
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dp_solver.forms.constants import extent
 from dp_solver.forms.document import Variable
 from dp_solver.forms.expressions import Compiler
-from dp_solver.forms.operations import Array
+from dp_solver.forms.operations import Array, tidy
 from dp_solver.model.arrays import Floats
 from dp_solver.model.names import ListedNames, Names, NumberedNames, ProductNames
 from dp_solver.model.refusal import refuse
@@ -19,23 +20,19 @@ def count_of(variables: list[Variable], where: str) -> int:
     """The number of combinations, from the declaration alone."""
     counts = []
     for place, variable in enumerate(variables):
-        if variable.values is not None and variable.min is None and variable.max is None:
+        low, high = variable.min, variable.max
+        if variable.values is not None and low is None and high is None:
             counts.append(len(variable.values))
-        elif (
-            variable.values is None
-            and variable.min is not None
-            and variable.max is not None
-            and variable.min <= variable.max
-        ):
-            counts.append(variable.max - variable.min + 1)
+        elif variable.values is None and low is not None and high is not None and low <= high:
+            counts.append(high - low + 1)
         else:
             mend = 'Give integers "min" and "max", with min ≤ max, or else a list of "values".'
             raise refuse("invalid_model", f"{where}[{place}]", "It has no range.", mend)
     return math.prod(counts)
 
 
-def show(value: str | float) -> str:
-    return value if isinstance(value, str) else str(int(value)) if value.is_integer() else repr(value)
+def show(value: float) -> str:
+    return str(int(value)) if value.is_integer() else repr(value)
 
 
 @dataclass(frozen=True)
@@ -69,15 +66,14 @@ def _axis(variable: Variable, where: str, compiler: Compiler) -> Axis:
         compiler.declare(variable.name, where, bound, whole=True)
         return Axis(variable.name, NumberedNames(range(variable.min, variable.max + 1)), None, variable.min, False)
     values, is_name = compiler.names.encode(variable.values, f"{where}.values", known_only=False)
-    names = list(map(show, variable.values))
+    if not is_name:
+        # As the expressions' results are, so that a step of 0.1 lands on what linspace made of 0.3.
+        values = tidy(np.array(values)).tolist()
+    names = [item if isinstance(item, str) else show(values[place]) for place, item in enumerate(variable.values)]
     if len(set(values)) < len(values) or any("," in name or not name or not name.isprintable() for name in names):
-        raise refuse(
-            "invalid_model",
-            f"{where}.values",
-            "One is repeated, is empty or holds a comma or a control character.",
-            "Rename it.",
-        )
-    compiler.declare(variable.name, where, max(map(abs, values)), all(value.is_integer() for value in values), is_name)
+        what = "One is repeated, is empty or holds a comma or a control character."
+        raise refuse("invalid_model", f"{where}.values", what, "Rename it.")
+    compiler.declare(variable.name, where, *extent(values), is_name)
     return Axis(variable.name, ListedNames(names), np.array(values), 0, is_name)
 
 

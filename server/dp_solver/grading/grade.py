@@ -12,11 +12,15 @@ from dp_solver.forms.sheets import as_text
 from dp_solver.forms.validation import parse_json, validate
 from dp_solver.grading.assignment import Assignment
 from dp_solver.grading.marking import Mark, Marker
-from dp_solver.grading.submissions import Work, read_submissions
+from dp_solver.grading.submissions import read_submissions
+from dp_solver.grading.work import Work
 from dp_solver.model.budget import progress
-from dp_solver.model.refusal import quote, refuse
+from dp_solver.model.refusal import refuse
 from dp_solver.model.rules import Flag
+from dp_solver.model.text import first_few, quote
 from dp_solver.tools.workspace import Workspace
+
+_FOR_REVIEW = "This needs an instructor's review."
 
 
 @dataclass(frozen=True)
@@ -44,21 +48,12 @@ class Gradebook:
         table = io.StringIO()
         # Quoting every text cell keeps it whole in a spreadsheet that splits on other separators too.
         writer = csv.writer(table, quoting=csv.QUOTE_NONNUMERIC)
-        titles = [
-            as_text(title) for question in self.questions for title in (f"{question} points", f"{question} feedback")
-        ]
-        writer.writerow(["student", "points", "max_points", *titles[::2], "review", "note", *titles[1::2]])
+        points, feedback = ([as_text(f"{name} {part}") for name in self.questions] for part in ("points", "feedback"))
+        writer.writerow(["student", "points", "max_points", *points, "review", "note", *feedback])
         for student in self.students:
+            numbers = [student.points, self.max_points, *(mark.points for mark in student.marks)]
             texts = [" ".join(student.review), student.note, *(mark.feedback for mark in student.marks)]
-            writer.writerow(
-                [
-                    as_text(student.id),
-                    student.points,
-                    self.max_points,
-                    *(mark.points for mark in student.marks),
-                    *map(as_text, texts),
-                ]
-            )
+            writer.writerow([as_text(student.id), *numbers, *map(as_text, texts)])
         return table.getvalue()
 
     def to_gradescope(self, student: Student) -> dict[str, Any]:
@@ -70,7 +65,7 @@ class Gradebook:
                 "score": mark.points,
                 "max_score": mark.max_points,
                 "status": "passed" if set(mark.verdicts.values()) == {"pass"} else "failed",
-                "output": mark.feedback + " This needs an instructor's review." * (mark.question in student.review),
+                "output": f"{mark.feedback} {_FOR_REVIEW}" if mark.question in student.review else mark.feedback,
                 "output_format": "text",
                 "visibility": self.visibility,
             }
@@ -84,10 +79,8 @@ def _read_assignment(given: Any) -> tuple[Assignment, Files]:
     files = Files()
     if isinstance(given, str | os.PathLike):
         path = files.locate(os.fspath(given), "invalid_argument")
-        given, files = (
-            parse_json(read_bytes(path, path.name, "invalid_argument"), path.name, "invalid_argument"),
-            Files(path.parent),
-        )
+        given = parse_json(read_bytes(path, path.name, "invalid_argument"), path.name, "invalid_argument")
+        files = Files(path.parent)
     assignment = validate(Assignment, given, "invalid_argument", "assignment")
     for question, count in Counter(exercise.id for exercise in assignment.questions).items():
         if count > 1:
@@ -97,13 +90,26 @@ def _read_assignment(given: Any) -> tuple[Assignment, Files]:
     return assignment, files
 
 
+def _mark(work: Work, question: str, marker: Marker) -> Mark:
+    if work.problem is not None:
+        return marker.unmarked(work.problem)
+    if question in work.disputed:
+        return marker.unmarked("There is more than one answer. Keep one.", "inconclusive")
+    return marker.mark(work.claims.get(question))
+
+
 def _grade_student(work: Work, markers: dict[str, Marker]) -> Student:
     progress(f"grading {quote(work.student)}")
-    marks = [marker.mark(work.claims.get(question), work.problem) for question, marker in markers.items()]
-    unknown = [quote(question) for question in work.claims if question not in markers][:5]
-    note = work.problem or f"These are not questions of the assignment: {', '.join(unknown)}." * bool(unknown)
+    marks, notes = [_mark(work, question, marker) for question, marker in markers.items()], list(work.notes)
+    findings = {
+        "These are not questions of the assignment": [name for name in work.claims if name not in markers],
+        "There is more than one answer to": sorted(work.disputed),
+        "These could not be read": [f"{mark.question}.{kind}" for mark in marks for kind in mark.unreadable],
+    }
+    notes += [f"{what}: {first_few(list(map(quote, names[:6])), 5)}." for what, names in findings.items() if names]
     review = [mark.question for mark in marks if "inconclusive" in mark.verdicts.values()]
-    return Student(work.student, round(sum(mark.points for mark in marks), 6), marks, review, note)
+    points = round(sum(mark.points for mark in marks), 6)
+    return Student(work.student, points, marks, review, work.problem or " ".join(notes))
 
 
 def grade(assignment: Any, submissions: Any) -> Gradebook:
@@ -111,8 +117,8 @@ def grade(assignment: Any, submissions: Any) -> Gradebook:
     exercises, files = _read_assignment(assignment)
     workspace = Workspace(files=files)
     markers = {exercise.id: Marker(workspace, exercise, exercises.reveal) for exercise in exercises.questions}
-    works = read_submissions(submissions, {question: list(marker.weights) for question, marker in markers.items()})
+    works, flags = read_submissions(submissions, {name: list(marker.weights) for name, marker in markers.items()})
     students = [_grade_student(work, markers) for work in works]
-    flags = [flag for marker in markers.values() for flag in marker.flags]
+    flags += [flag for marker in markers.values() for flag in marker.flags]
     total = round(sum(exercise.points for exercise in exercises.questions), 6)
     return Gradebook(students, total, list(markers), flags, exercises.visibility)

@@ -15,9 +15,11 @@ from mcp import types
 
 from dp_solver.forms.files import Files
 from dp_solver.mcp.admission import Gate, busy
-from dp_solver.mcp.limits import DEFAULT_SECONDS, MAX_RESULT_CHARACTERS, Limits, fit
+from dp_solver.mcp.fitting import MAX_RESULT_CHARACTERS, fit
+from dp_solver.mcp.limits import DEFAULT_SECONDS, Limits
 from dp_solver.model.budget import Budget, Cancelled, spending, usable_memory
-from dp_solver.model.refusal import Refusal, refuse, shorten
+from dp_solver.model.refusal import Refusal, refuse
+from dp_solver.model.text import shorten
 from dp_solver.tools.choose import choose_algorithm
 from dp_solver.tools.results import Result
 from dp_solver.tools.solve import solve
@@ -38,9 +40,9 @@ _STORE_SHARE = 0.25
 _log = logging.getLogger("dp_solver")
 
 
-def error_result(text: str) -> types.CallToolResult:
+def error_result(error: Refusal | str) -> types.CallToolResult:
     """Text alone: some clients throw on an error that has structured content."""
-    text = shorten(text.encode(errors="backslashreplace").decode(), MAX_RESULT_CHARACTERS)
+    text = shorten(str(error).encode(errors="backslashreplace").decode(), MAX_RESULT_CHARACTERS)
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)
 
 
@@ -48,9 +50,8 @@ def _success(result: Result) -> types.CallToolResult:
     structured, text = fit(result.to_dict())
     content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
     if result.png is not None:
-        content.append(
-            types.ImageContent(type="image", data=base64.b64encode(result.png).decode(), mime_type="image/png")
-        )
+        picture = base64.b64encode(result.png).decode()
+        content.append(types.ImageContent(type="image", data=picture, mime_type="image/png"))
     return types.CallToolResult(content=content, structured_content=structured)
 
 
@@ -82,26 +83,23 @@ class Runner:
                 with spending(Budget(cancelled=call.cancelled, on_progress=on_progress, on_reserve=ticket.reserve)):
                     return _success(TOOLS[call.name](self.workspace, call.arguments)), "ok"
         except Refusal as refusal:
-            return error_result(str(refusal)), refusal.code
+            return error_result(refusal), refusal.code
         except Cancelled:
             return error_result("cancelled"), "cancelled"
         except MemoryError:
-            return error_result(
-                str(refuse("model_too_large", "mdp", "The memory ran out.", "Make it smaller."))
-            ), "out of memory"
+            return error_result(refuse("model_too_large", "mdp", "The memory ran out.", "Make it smaller.")), "memory"
         except Exception as error:
             # An exception's text may hold part of a model, so only its type and place are logged.
             frame = traceback.extract_tb(error.__traceback__)[-1]
             fault = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
-            return error_result(
-                f"internal_error: dp-solver failed ({fault}) and claims nothing. Please report it."
-            ), fault
+            text = f"internal_error: dp-solver failed ({fault}) and claims nothing. Please report it."
+            return error_result(text), fault
 
     async def call(
         self, name: str, arguments: Mapping[str, Any], report: Callable[[float, None, str], Awaitable[None]]
     ) -> types.CallToolResult:
         if self.in_flight >= self._most_calls:
-            return error_result(str(busy("Too many calls are in flight.")))
+            return error_result(busy("Too many calls are in flight."))
         call, started = _Call(name, arguments), time.monotonic()
         running = asyncio.wrap_future(self._threads.submit(self._run, call))
         self.in_flight += 1

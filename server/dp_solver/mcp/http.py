@@ -41,9 +41,8 @@ class _Guard:
         if path == "/health":
             return JSONResponse({"status": "ok", "version": __version__, "calls": self._runner.in_flight})
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        if self._token and not (
-            scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self._token)
-        ):
+        has_token = scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self._token)
+        if self._token and not has_token:
             return JSONResponse({"error": "A bearer token is required."}, 401, {"WWW-Authenticate": "Bearer"})
         if size > self._limits.max_request_bytes:
             return _rejection(too_large(self._limits), 413)
@@ -72,9 +71,8 @@ def _listen(host: str, port: int, has_token: bool) -> socket.socket:
             raise refuse("invalid_argument", "--host", what, "Set DP_SOLVER_TOKEN to a secret first.")
         listener = socket.create_server(address, family=family, backlog=1024)
     except OSError as error:
-        raise refuse(
-            "invalid_argument", f"{host}:{port}", f"It cannot be listened on: {error.strerror}.", "Give another."
-        ) from None
+        what = f"It cannot be listened on: {error.strerror}."
+        raise refuse("invalid_argument", f"{host}:{port}", what, "Give another.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

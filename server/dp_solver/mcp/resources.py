@@ -24,8 +24,8 @@ _SKILL = (_PACKAGE if (_PACKAGE / "skill").is_dir() else _PACKAGE.parents[1]) / 
 class Resource:
     name: str
     description: str
-    mime_type: str
     read: Callable[[], str]
+    mime_type: str = "application/json"
 
 
 def _preset(name: str) -> str:
@@ -36,25 +36,17 @@ def _preset(name: str) -> str:
 def resources() -> dict[str, Resource]:
     found = {}
     for path in sorted(_SKILL.rglob("*.md")):
-        name = path.relative_to(_SKILL).as_posix()
-        found[f"skill://dp-solver/{name}"] = Resource(
-            name, "Part of the dp-solver skill.", "text/markdown", partial(path.read_text, "utf-8")
-        )
+        name, read = path.relative_to(_SKILL).as_posix(), partial(path.read_text, "utf-8")
+        found[f"skill://dp-solver/{name}"] = Resource(name, "Part of the dp-solver skill.", read, "text/markdown")
     for name in schemas.TYPES:
-        read = partial(schemas.as_text, name)
-        found[f"dp-solver://schemas/{name}"] = Resource(
-            f"{name} schema", "JSON Schema 2020-12.", "application/schema+json", read
-        )
+        about, read = "JSON Schema 2020-12.", partial(schemas.as_text, name)
+        found[f"dp-solver://schemas/{name}"] = Resource(f"{name} schema", about, read, "application/schema+json")
     for name, kind in PRESETS.items():
         about = f"The preset as a document to edit. Parameters: {', '.join(kind.model_fields)}."
-        found[f"dp-solver://presets/{name}"] = Resource(
-            f"{name} preset", about, "application/json", partial(_preset, name)
-        )
+        found[f"dp-solver://presets/{name}"] = Resource(f"{name} preset", about, partial(_preset, name))
     for name, example in EXAMPLES.items():
         read = partial(json.dumps, example)
-        found[f"dp-solver://examples/{name}"] = Resource(
-            f"{name} example", "A model in this form.", "application/json", read
-        )
+        found[f"dp-solver://examples/{name}"] = Resource(f"{name} example", "A model in this form.", read)
     return found
 
 

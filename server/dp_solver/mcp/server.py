@@ -9,7 +9,8 @@ from mcp.server import Server, ServerRequestContext
 from dp_solver.mcp import descriptions, schemas
 from dp_solver.mcp.calls import TOOLS, Runner, error_result
 from dp_solver.mcp.resources import PROMPTS, SKILL_URI, resources, skill_entry
-from dp_solver.model.refusal import quote, refuse
+from dp_solver.model.refusal import refuse
+from dp_solver.model.text import quote
 from dp_solver.version import __version__
 
 Context = ServerRequestContext[Any]
@@ -111,16 +112,8 @@ async def _get_skill(_context: Context, params: _SkillRequest) -> dict[str, Any]
 def make_server(runner: Runner) -> Server[Any]:
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name not in TOOLS:
-            return error_result(
-                str(
-                    refuse(
-                        "invalid_argument",
-                        "name",
-                        f"There is no tool {quote(params.name)}.",
-                        f"Use {', '.join(TOOLS)}.",
-                    )
-                )
-            )
+            what = f"There is no tool {quote(params.name)}."
+            return error_result(refuse("invalid_argument", "name", what, f"Use {', '.join(TOOLS)}."))
         return await runner.call(params.name, params.arguments or {}, context.session.report_progress)
 
     server: Server[Any] = Server(

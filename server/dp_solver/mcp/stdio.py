@@ -41,18 +41,16 @@ class _Lines:
 
     async def __aiter__(self) -> AsyncIterator[str]:
         while True:
-            line, is_whole = await anyio.to_thread.run_sync(
-                _read_line, self._limits.max_request_bytes, abandon_on_cancel=True
-            )
+            most = self._limits.max_request_bytes
+            line, is_whole = await anyio.to_thread.run_sync(_read_line, most, abandon_on_cancel=True)
             if not line:
                 return
             if is_whole:
                 yield line.decode(errors="replace")
             elif found := _LEADING_ID.match(line) or _TRAILING_ID.search(line):
-                result = error_result(str(too_large(self._limits))).model_dump(by_alias=True, exclude_none=True)
-                await self.replies.send(
-                    SessionMessage(types.JSONRPCResponse(jsonrpc="2.0", id=json.loads(found[1]), result=result))
-                )
+                result = error_result(too_large(self._limits)).model_dump(by_alias=True, exclude_none=True)
+                reply = types.JSONRPCResponse(jsonrpc="2.0", id=json.loads(found[1]), result=result)
+                await self.replies.send(SessionMessage(reply))
 
 
 def serve_stdio(limits: Limits) -> None:

@@ -1,4 +1,4 @@
-"""Names for the array types that every layer shares, and two index helpers."""
+"""Names for the array types that every layer shares, and arithmetic on ranges of indices."""
 
 from typing import Any
 
@@ -26,6 +26,39 @@ def offsets(counts: NDArray[Any]) -> Ints:
 def owners(starts: Ints) -> Ints:
     """For each item of the ranges `starts[i]:starts[i + 1]`, the number i of its range."""
     return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+
+
+def owner_of(starts: Ints, item: int) -> int:
+    """`owners(starts)[item]`, without building it."""
+    # A Python integer would have NumPy widen all of `starts` first.
+    return int(np.searchsorted(starts, np.int32(item), "right")) - 1
+
+
+def owners_of(starts: Ints, items: NDArray[Any]) -> Ints:
+    """`owners(starts)[items]`, which is quicker for a few items."""
+    return np.searchsorted(starts, items.astype(np.int32, copy=False), "right").astype(np.int32) - 1
+
+
+def places_within(starts: Ints) -> Ints:
+    """For each item of the ranges, its place in its own range."""
+    return np.arange(starts[-1], dtype=np.int32) - np.repeat(starts[:-1], np.diff(starts))
+
+
+def items_of(begins: Ints, starts: Ints) -> Ints:
+    """Ranges as long as those of `starts`, end to end, with range i counting up from `begins[i]`."""
+    return np.arange(starts[-1], dtype=np.int32) + np.repeat(begins - starts[:-1], np.diff(starts))
+
+
+def sums_by(groups: Ints, terms: NDArray[Any], count: int) -> Floats:
+    """The sum of the terms in each of `count` groups."""
+    return np.bincount(groups, terms, count).astype(np.float64, copy=False)
+
+
+def golden_steps(count: int) -> Floats:
+    """Points from 0 to 1 that fall evenly, and in step with no grid's width."""
+    steps: Floats = np.arange(count, dtype=np.float64) * 0.6180339887498949
+    steps -= np.floor(steps)
+    return steps
 
 
 def largest_finite(values: Floats) -> float:

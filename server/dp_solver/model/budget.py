@@ -13,6 +13,8 @@ from dp_solver.model.refusal import Problem, Refusal, refuse
 MAX_TRANSITIONS = 10**9
 # Below this, asking the system how much memory is free costs more than the allocation.
 _NEGLIGIBLE_BYTES = 2**24
+# A run that is stopped by its time limit gets this long to bound its last iterate.
+SECONDS_FOR_LAST_PROOF = 0.7
 
 
 class Cancelled(Exception):
@@ -75,7 +77,8 @@ def checkpoint() -> None:
         raise Cancelled
     if time.monotonic() > budget.deadline:
         what = "The time ran out before there was any iterate."
-        raise OutOfTime("time_limit", [Problem("time_limit", what, "Raise time_limit, or make the model smaller.")])
+        mend = "Raise time_limit, as far as a server allows, or make the model smaller."
+        raise OutOfTime("time_limit", [Problem("time_limit", what, mend)])
 
 
 def progress(message: str) -> None:

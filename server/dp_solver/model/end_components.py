@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dp_solver.model.arrays import Bools, Indices, Ints, Rows, offsets
+from dp_solver.model.arrays import Bools, Indices, Ints, Rows, offsets, owners_of
 from dp_solver.model.graph import UNREACHED, Components, Incoming, components, distances_to, entrances, steer
 from dp_solver.model.jit import kernel, signed
 from dp_solver.model.process import Process
@@ -112,23 +112,13 @@ def end_components(process: Process, allowed: Bools, strong: Components | None =
     n, inner = process.n_states, allowed.copy()
     leader, member, unsettled = np.arange(n, dtype=np.int32), np.zeros(n, np.bool_), np.empty(n, np.int32)
     if strong is None:
-        member[
-            np.searchsorted(process.first, np.flatnonzero(inner).astype(np.int32), "right") - 1
-            if inner.sum() < n // 4
-            else process.owner[inner]
-        ] = True
+        few = np.count_nonzero(inner) < n // 4
+        member[owners_of(process.first, np.flatnonzero(inner)) if few else process.owner[inner]] = True
         strong = components(process, inner, np.flatnonzero(member).astype(np.int32))
     else:
         member[:] = True
     incoming, rounds = None, 0
-    while count := _trim(
-        process.rows,
-        (strong.label, strong.members.view(np.uint32), strong.starts.view(np.uint32)),
-        inner,
-        member,
-        leader,
-        unsettled,
-    ):
+    while count := _trim(process.rows, (strong.label, *strong.flow), inner, member, leader, unsettled):
         rounds += 1
         if rounds >= _PLAIN_ROUNDS:
             incoming = incoming or entrances(process)

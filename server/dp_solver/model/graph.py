@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def _incoming(process: Process, by_choice: bool) -> Incoming:
     last = np.empty(process.n_states, np.int32)
     for slots in (starts[2:], starts[1:]):
         last.fill(-1)
-        for lo, hi in zip(process.cuts, process.cuts[1:], strict=False):
+        for lo, hi in pairwise(process.cuts):
             _list_incoming(process.rows, by_choice, last, slots, items, lo, hi)
         if not len(items):
             np.cumsum(starts, dtype=np.uint32, out=starts)
@@ -171,6 +172,11 @@ class Components:
     members: Ints
     starts: Ints
 
+    @property
+    def flow(self) -> tuple[Indices, Indices]:
+        """The members and starts, as kernels take them."""
+        return self.members.view(np.uint32), self.starts.view(np.uint32)
+
 
 @kernel
 def _tarjan(
@@ -207,12 +213,8 @@ def _tarjan(
                 t = successor[unsigned(j)]
                 if low[t] == 0:
                     low[unsigned(s)], at = least, unsigned(depth)
-                    frames[at], frames[unsigned(at + 1)], frames[unsigned(at + 2)], frames[unsigned(at + 3)] = (
-                        s,
-                        c,
-                        j,
-                        seen_at,
-                    )
+                    frames[at], frames[unsigned(at + 1)] = s, c
+                    frames[unsigned(at + 2)], frames[unsigned(at + 3)] = j, seen_at
                     depth, s, is_new = depth + 4, signed(t), True
                     break
                 least, j = min(least, signed(low[t])), j + 1

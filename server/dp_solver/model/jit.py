@@ -7,9 +7,8 @@ so the same source runs over memoryviews. Small models therefore never wait for 
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextvars import copy_context
 from functools import cache
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -23,6 +22,8 @@ R = TypeVar("R")
 # Compiling a kernel takes most of a second. Python gets through this many elements in far less.
 _MOST_INTERPRETED_ELEMENTS = 60_000
 _MOST_INTERPRETED_SECONDS = 0.4
+# Python reads the first of these, and compiled code the second, in some hundredths of a second.
+_FIRST_ENTRIES_PER_CALL, _MOST_ENTRIES_PER_CALL = 50_000, 20_000_000
 # No kernel allocates, so reference counting is off: it would otherwise run in the inner loops.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
@@ -42,6 +43,17 @@ def _compiler(awaited: bool) -> ThreadPoolExecutor:
 def compile_ahead() -> None:
     """More calls will follow: from now on, compile each kernel in the background when it is first used."""
     _compile_ahead.set()
+
+
+def batches(most: float, entries_each: float) -> Iterator[int]:
+    """How many steps, each of which reads `entries_each` entries, to ask of each call to a kernel that can resume.
+
+    Nothing can stop a call midway, and the first ones may be interpreted. So they start short, and double.
+    """
+    entries = _FIRST_ENTRIES_PER_CALL
+    while True:
+        yield int(max(1, min(most, entries / max(entries_each, 1))))
+        entries = min(2 * entries, _MOST_ENTRIES_PER_CALL)
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
@@ -150,21 +162,8 @@ class Kernel(Generic[P, R]):
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
-    """A kernel with IEEE arithmetic, in the order written."""
+    """Compiled, it keeps IEEE arithmetic, in the order written."""
     return Kernel(function)
-
-
-@cache
-def thread_count() -> int:
-    """DP_SOLVER_THREADS, or the cores that this process may use."""
-    if (given := os.environ.get("DP_SOLVER_THREADS", "")).isdigit():
-        return max(1, int(given))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, thread_count() - 1), "dp-solver")
 
 
 def _before_fork() -> None:
@@ -173,42 +172,5 @@ def _before_fork() -> None:
         wait([_compiler(awaited).submit(bool) for awaited in (True, False)])
 
 
-def _after_fork() -> None:
-    """A forked child inherits the pools and none of their threads."""
-    _compiler.cache_clear()
-    _workers.cache_clear()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
-
-
-def in_parallel(task: Callable[[int, int], R], cuts: list[int]) -> list[R]:
-    """`task(lo, hi)` for each range between `cuts`, in order. The cuts, not the threads, decide the result."""
-    count = len(cuts) - 1
-    if count == 1:
-        return [task(cuts[0], cuts[1])]
-    results: dict[int, R] = {}
-    waiting = list(range(count - 1, -1, -1))
-
-    def take() -> int | None:
-        try:
-            return waiting.pop()
-        except IndexError:
-            return None
-
-    def work() -> None:
-        while (part := take()) is not None:
-            results[part] = task(cuts[part], cuts[part + 1])
-
-    # The caller works too, so a busy pool never holds it up.
-    helpers = [_workers().submit(copy_context().run, work) for _ in range(min(count, thread_count()) - 1)]
-    try:
-        work()
-    except BaseException:
-        waiting.clear()
-        raise
-    for future in helpers:
-        if not future.cancel():
-            future.result()
-    return [results[part] for part in range(count)]
+    os.register_at_fork(before=_before_fork, after_in_child=_compiler.cache_clear)

@@ -1,8 +1,8 @@
 """A resolved model: a table of transitions, with names, a start and a criterion."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -10,14 +10,15 @@ from typing import Any, Literal
 import numpy as np
 from blake3 import blake3
 
-from dp_solver.model.arrays import Bools, Floats, Ints
+from dp_solver.model.arrays import Bools, Floats, Ints, owners_of, places_within
 from dp_solver.model.choices import read_choices, read_start
-from dp_solver.model.names import Names, NumberedNames
+from dp_solver.model.names import Names, NumberedNames, choice_namer
 from dp_solver.model.process import ExactRow, Process
 from dp_solver.model.rational import Reader
-from dp_solver.model.refusal import quote, refuse
+from dp_solver.model.refusal import refuse
 from dp_solver.model.rules import Flag, check_state_count
 from dp_solver.model.table import Table
+from dp_solver.model.text import quote
 
 Objective = Literal["maximize", "minimize"]
 Criterion = Literal["total", "average"]
@@ -25,17 +26,6 @@ Criterion = Literal["total", "average"]
 MAX_HORIZON = 10**7
 # Times the largest terminal value, it must not overflow.
 _LARGEST_GAMMA = 1e50
-
-
-def choice_namer(first: Ints, states: Names, actions: Names, choice_action: Ints | None) -> Callable[[int], str]:
-    """A function that names a choice by its state and action, for messages."""
-
-    def where(choice: int) -> str:
-        state = int(np.searchsorted(first, np.int32(choice), "right")) - 1
-        action = choice - first[state] if choice_action is None else choice_action[choice]
-        return f"state {quote(states[state])}, action {quote(actions[int(action)])}"
-
-    return where
 
 
 @dataclass(frozen=True)
@@ -104,6 +94,10 @@ class Outline:
         """What turns the process's values, which are maximised, into the model's own."""
         return -1 if self.objective == "minimize" else 1
 
+    @property
+    def outline_fields(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(Outline)}
+
     def identify(self, content: bytes) -> str:
         settings = self.gamma, self.objective, self.horizon, self.criterion, sorted(self.start.items())
         return blake3(content + ascii(settings).encode()).hexdigest(16)
@@ -118,6 +112,8 @@ class MDP(Outline):
     choice_action: Ints | None = None
     # One for each state, 0 at those that are not terminal. None: all are 0.
     terminal_values: Floats | None = None
+    # The states that the document made terminal. Whatever rows they had are gone.
+    listed_terminal: tuple[int, ...] = ()
 
     @classmethod
     def from_choices(
@@ -155,13 +151,10 @@ class MDP(Outline):
 
     @property
     def n_bytes(self) -> int:
+        """About the memory that it holds once it has been solved."""
         arrays = [*self.table.arrays, self.choice_action, self.terminal_values]
-        return sum(array.nbytes for array in arrays if array is not None) + self._cached_bytes
-
-    @property
-    def _cached_bytes(self) -> int:
-        """About what the names and the derived arrays come to."""
-        return (0 if self.recipe else 12 * len(self._named)) + 16 * len(self.table.reward) + 8 * self.n_states
+        names, derived = 0 if self.recipe else 12 * len(self._named), 16 * len(self.table.reward) + 8 * self.n_states
+        return sum(array.nbytes for array in arrays if array is not None) + names + derived
 
     @cached_property
     def _named(self) -> bytes:
@@ -195,10 +188,7 @@ class MDP(Outline):
 
     @cached_property
     def action_of_choice(self) -> Ints:
-        if self.choice_action is not None:
-            return self.choice_action
-        actions: Ints = np.arange(len(self.table.reward), dtype=np.int32) - self.table.first[self.process.owner]
-        return actions
+        return places_within(self.table.first) if self.choice_action is None else self.choice_action
 
     @cached_property
     def start_arrays(self) -> tuple[Ints, Floats]:
@@ -226,14 +216,22 @@ class MDP(Outline):
         if worth is not None:
             worth = np.append(worth, 0.0)
             entries = np.flatnonzero((worth != 0)[table.successor])
-            choices = np.searchsorted(table.indptr, entries.astype(np.int32), "right") - 1
+            choices = owners_of(table.indptr, entries)
             gains = gamma * table.prob[entries] * worth[table.successor[entries]]
             scale = (np.abs(reward) if scale is None else scale) + np.bincount(choices, np.abs(gains), len(reward))
             reward = reward + np.bincount(choices, gains, len(reward))
         exact_row = partial(_exact_row, table, self.reader, self.sign, exact_gamma, worth)
         return Process(
-            *(table.first, table.indptr, table.successor, table.prob, reward if self.sign > 0 else -reward),
-            *(gamma, exact_gamma, scale, table.roundings, exact_row),
+            table.first,
+            table.indptr,
+            table.successor,
+            table.prob,
+            reward if self.sign > 0 else -reward,
+            gamma=gamma,
+            exact_gamma=exact_gamma,
+            reward_scale=scale,
+            roundings=table.roundings,
+            exact_row=exact_row,
         )
 
     def own_values(self, values: Floats) -> Floats:

@@ -3,13 +3,14 @@
 import difflib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from dp_solver.model.arrays import Ints
-from dp_solver.model.refusal import quote
+from dp_solver.model.arrays import Ints, owner_of
+from dp_solver.model.refusal import Problem
+from dp_solver.model.text import first_few, quote
 
 
 class Names(ABC):
@@ -43,8 +44,10 @@ class Names(ABC):
 
     def hint(self, unknown: str) -> str:
         """A sentence that helps mend an unknown name."""
-        first = ", ".join(map(quote, self.between(0, min(len(self), 6))))
-        return self.suggestion(unknown).strip() or f"Use one of {first}{', …' * (len(self) > 6)}."
+        return self.suggestion(unknown).strip() or f"Use one of {self.first_few(6)}."
+
+    def first_few(self, most: int) -> str:
+        return first_few([quote(name) for name in self.between(0, min(len(self), most + 1))], most)
 
 
 class ListedNames(Names):
@@ -138,3 +141,18 @@ class ProductNames(Names):
     def fingerprint(self) -> bytes:
         variables = ascii([(name, values.fingerprint()) for name, values in self.variables.items()])
         return variables.encode() + (b"" if self.cells is None else self.cells.tobytes())
+
+
+def unknown_state(states: Names, name: object, where: str) -> Problem:
+    return Problem(where, f"There is no state {quote(name)}.", states.hint(str(name)))
+
+
+def choice_namer(first: Ints, states: Names, actions: Names, choice_action: Ints | None) -> Callable[[int], str]:
+    """A function that names a choice by its state and action, for messages."""
+
+    def where(choice: int) -> str:
+        state = owner_of(first, choice)
+        action = choice - first[state] if choice_action is None else choice_action[choice]
+        return f"state {quote(states[state])}, action {quote(actions[int(action)])}"
+
+    return where

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,11 @@ class Block(NamedTuple):
     successor: Ints
     prob: Floats
     reward: Floats
+
+    @property
+    def source(self) -> Ints:
+        """For each outcome, the place in the block of the state that it leaves."""
+        return owners(self.indptr[self.first])
 
 
 # Below this many transitions, handing work to another thread costs more than it saves.
@@ -87,6 +92,16 @@ class Process:
         entries = np.linspace(0, self.n_transitions, parts + 1)[1:-1].astype(np.int32)
         choices = np.searchsorted(self.indptr, entries).astype(np.int32)
         return sorted({0, self.n_states, *np.searchsorted(self.first, choices).tolist()})
+
+    def matrix(self, entries: Floats | None = None) -> Any:
+        """P as a SciPy matrix of choices by states, or these entries in place of its probabilities."""
+        from scipy import sparse
+
+        arrays = self.prob if entries is None else entries, self.successor, self.indptr
+        return sparse.csr_array(arrays, (self.n_choices, self.n_states))
+
+    def every_choice(self) -> Bools:
+        return np.ones(self.n_choices, np.bool_)
 
     def first_choices(self) -> Ints:
         """The policy that takes each state's first choice. A policy holds -1 at a terminal state."""

@@ -1,10 +1,11 @@
 """A coded refusal: where the input is wrong, what is wrong, and how to mend it."""
 
-import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
+
+from dp_solver.model.text import shorten
 
 Code = Literal[
     "invalid_model",
@@ -18,18 +19,6 @@ Code = Literal[
 ]
 
 MOST_PROBLEMS = 10
-
-
-def shorten(text: str, most: int = 60) -> str:
-    """Users' text, cut so that a message stays short however long a name is."""
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def quote(name: object) -> str:
-    """A name or value as messages show it."""
-    if isinstance(name, int) and abs(name) > 10**60:
-        return "a huge integer"
-    return repr(shorten(str(name))) if isinstance(name, str) else shorten(reprlib.repr(name))
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,17 @@ import numpy as np
 from blake3 import blake3
 from numpy.typing import NDArray
 
-from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Indices, Ints, offsets
+from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Indices, Ints, offsets, owner_of
 from dp_solver.model.budget import checkpoint
-from dp_solver.model.jit import in_parallel, kernel, thread_count
+from dp_solver.model.jit import kernel
 from dp_solver.model.process import ExactRow
 from dp_solver.model.rational import Reader
 from dp_solver.model.refusal import MOST_PROBLEMS, Problem, refuse_any
+from dp_solver.model.text import first_few
+from dp_solver.model.threads import in_parallel, thread_count
 
-ROW_SUM_TOLERANCE = 2e-6
+# The second term keeps a sum of exactly 1 ± 2e-6, in decimals, on the accepted side.
+ROW_SUM_TOLERANCE = 2e-6 + 1e-15
 # Sums of rewards over any horizon, and their squares, must stay far from overflow.
 MAX_REWARD = 1e100
 _CHOICES_PER_PART = 2**18
@@ -147,8 +150,7 @@ def _survey(
             total += prob[j]
             wrong |= (prob[j] < 0.0) | (successor[j] >= n_states)
             has_zero |= prob[j] == 0.0
-        # The last digit keeps a sum of exactly 1 ± 2e-6, in decimals, on the accepted side.
-        bad[c] = wrong or not abs(total - 1.0) <= ROW_SUM_TOLERANCE + 1e-15
+        bad[c] = wrong or not abs(total - 1.0) <= ROW_SUM_TOLERANCE
         off_one |= abs(total - 1.0) > 4 * UNIT_ROUNDOFF
     return has_zero, off_one
 
@@ -175,7 +177,7 @@ def _row_problems(
             what, mend = f"A probability is {wrong[0]:.9g}.", "Give each outcome a probability from 0 to 1."
         else:
             total = sum(probs.tolist())
-            listed = ", ".join(f"{p:.9g}" for p in probs[:8]) + (", …" if len(probs) > 8 else "")
+            listed = first_few([f"{p:.9g}" for p in probs[:9]], 8)
             what = f"Its probabilities ({listed}) sum to {total:.9g}, not 1."
             cause = "Remove any row that is given twice" if total > 1 else "Add the missing outcomes"
             mend = f'{cause}, or correct the probabilities. A fraction can be written "1/3".'
@@ -186,7 +188,7 @@ def _reward_problems(rewards: Floats, indptr: Ints | None, where: Callable[[int]
     if rewards.max(initial=0.0) <= MAX_REWARD and rewards.min(initial=0.0) >= -MAX_REWARD:
         return
     for place in np.flatnonzero(~(np.abs(rewards) <= MAX_REWARD))[: MOST_PROBLEMS + 1].tolist():
-        choice = place if indptr is None else int(np.searchsorted(indptr, place, "right")) - 1
+        choice = place if indptr is None else owner_of(indptr, place)
         mend = f"Give a finite reward of size at most {MAX_REWARD:g}. Leave an illegal action out."
         yield Problem(where(choice), f"A reward is {rewards[place]:g}.", mend)
 
@@ -244,6 +246,15 @@ def tabulate(
         given_successor, successor = successor, np.where(done, np.int32(n_states), successor)
         first = np.append(first, first[-1])
     return Table(
-        *(first, indptr, successor, prob, reward, reward_scale, roundings),
-        *(prob_factors, outcome_reward, given_successor, fractions or {}),
+        first,
+        indptr,
+        successor,
+        prob,
+        reward,
+        reward_scale=reward_scale,
+        roundings=roundings,
+        prob_factors=prob_factors,
+        outcome_reward=outcome_reward,
+        given_successor=given_successor,
+        fractions=fractions or {},
     )

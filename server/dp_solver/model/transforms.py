@@ -7,11 +7,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp_solver.model.arrays import Bools, Floats, Indices, Ints, Rows, offsets
+from dp_solver.model.arrays import Bools, Floats, Indices, Ints, Rows, items_of, offsets
 from dp_solver.model.budget import checkpoint, reserve_model
-from dp_solver.model.jit import in_parallel, kernel
+from dp_solver.model.jit import kernel
 from dp_solver.model.process import Block, ExactRow, Process
 from dp_solver.model.table import doubtful_signs
+from dp_solver.model.threads import in_parallel
 
 # In a list of choices: a new choice that earns 0 and leads to the last state.
 STOP = -1
@@ -57,14 +58,15 @@ def select(process: Process, choices: Ints, first: Ints, rename: Ints | None = N
         reward, outcomes = exact_row(int(choices[choice]))
         return reward, outcomes if rename is None else [(int(rename[state]), prob) for state, prob in outcomes]
 
-    selected = Process(
-        *(first, indptr, np.empty(size, np.int32), np.empty(size), np.empty(len(choices))),
-        *(
-            process.gamma,
-            process.exact_gamma,
-            None if scale is None else np.where(choices == STOP, 0.0, scale[choices]),
-        ),
-        *(process.roundings, selected_row),
+    selected = replace(
+        process,
+        first=first,
+        indptr=indptr,
+        successor=np.empty(size, np.int32),
+        prob=np.empty(size),
+        reward=np.empty(len(choices)),
+        reward_scale=None if scale is None else np.where(choices == STOP, 0.0, scale[choices]),
+        exact_row=selected_row,
     )
     names = np.empty(0, np.int32) if rename is None else rename
     parts = 1 + size // _ENTRIES_PER_PART
@@ -82,10 +84,8 @@ def restrict(process: Process, kept: Bools) -> tuple[Process, Ints]:
 
 
 def _of_states(process: Process, states: Ints, rename: Ints | None) -> Process:
-    counts = process.first[states + 1] - process.first[states]
-    first = offsets(counts)
-    choices = np.repeat(process.first[states] - first[:-1], counts) + np.arange(first[-1], dtype=np.int32)
-    return select(process, choices, first, rename)
+    first = offsets(process.first[states + 1] - process.first[states])
+    return select(process, items_of(process.first[states], first), first, rename)
 
 
 def block_of(process: Process, states: Ints) -> Block:
@@ -133,8 +133,7 @@ def mix(
     lengths = np.add.reduceat(np.diff(process.indptr)[choices], starts[:-1], dtype=np.int64) if len(choices) else starts
     reserve_model(process.n_states, len(starts), int(np.minimum(lengths, process.n_states).sum()))
     lottery = sparse.csr_array((weights, choices, starts), (len(starts) - 1, process.n_choices))
-    moves = sparse.csr_array((process.prob, process.successor, process.indptr), (process.n_choices, process.n_states))
-    mixed = lottery @ moves
+    mixed = lottery @ process.matrix()
     scale = lottery @ (np.abs(process.reward) if process.reward_scale is None else process.reward_scale)
     exact_row = process.exact_row
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dp_solver.model.arrays import Floats, Ints, Rows
-from dp_solver.model.jit import helper, in_parallel, kernel, signed
+from dp_solver.model.jit import helper, kernel, signed
 from dp_solver.model.process import Process
+from dp_solver.model.threads import in_parallel
 from dp_solver.proof.advantage import NO_OFFSET, Precision, advantage, precision_of
 
 # A state with a tiny value still tells its actions apart.

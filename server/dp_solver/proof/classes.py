@@ -59,7 +59,7 @@ class Classes:
 def _sign_components(process: Process, propose_bias: ProposeBias, policy: Ints) -> tuple[Bools, Bools]:
     """The gaining states and the unsettled choices. `policy` is set to gain for ever from the gaining states."""
     gaining, unsettled = np.zeros(process.n_states, np.bool_), np.zeros(process.n_choices, np.bool_)
-    positive, everything = process.reward > 0, end_components(process, np.ones(process.n_choices, np.bool_))
+    positive, everything = process.reward > 0, end_components(process, process.every_choice())
     free = end_components(process, everything.inner & (process.reward >= 0))
     paying = np.flatnonzero(positive & free.inner)[::-1]
     policy[process.owner[paying]], gaining[process.owner[paying]] = paying, True
@@ -84,7 +84,7 @@ def classify(original: Process, propose_bias: ProposeBias) -> Classes:
     # Where nearly every choice costs, loops are sure to abound, and finding them would tell nothing.
     if positive.any() or np.count_nonzero(free) > original.n_choices // 8:
         strong = components(original)
-        looping = end_components(original, np.ones(original.n_choices, np.bool_), strong).inner
+        looping = end_components(original, original.every_choice(), strong).inner
         free, positive, negative = free & looping, positive & looping, negative & looping
     collapsed = collapse(original, end_components(original, free))
     process, group = collapsed.process, collapsed.group
@@ -109,17 +109,17 @@ def classify(original: Process, propose_bias: ProposeBias) -> Classes:
 
     unbounded = unbounded[group]
     finite = unbounded == 0
-    kept = np.ones(original.n_choices, np.bool_) if finite.all() else staying_within(original, finite)
+    kept = original.every_choice() if finite.all() else staying_within(original, finite)
     return Classes(
-        original,
-        collapsed,
-        finite,
-        unbounded,
-        kept,
-        policy,
-        loops,
-        unsettled,
-        may_lose,
-        strong and collapsed.carry(strong),
-        incoming,
+        process=original,
+        collapsed=collapsed,
+        finite=finite,
+        unbounded=unbounded,
+        kept=kept,
+        policy=policy,
+        gaining=loops,
+        unsettled=unsettled,
+        may_loop=may_lose,
+        strong=strong and collapsed.carry(strong),
+        incoming=incoming,
     )

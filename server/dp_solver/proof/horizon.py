@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dp_solver.model.arrays import UNIT_ROUNDOFF, Floats, Ints, Rows
-from dp_solver.model.jit import in_parallel, kernel
+from dp_solver.model.jit import kernel
 from dp_solver.model.process import Process
+from dp_solver.model.threads import in_parallel
 from dp_solver.proof.advantage import NO_OFFSET, Precision, precision_of
 from dp_solver.proof.backup import back_up_state
 from dp_solver.proof.bound import LARGEST_VALUE, ROUND_UP
@@ -85,16 +86,8 @@ class Induction:
         # Threads must meet after each stage.
         count = 1 if len(process.cuts) > 2 else count
         policies, errors = np.empty((count, process.n_states), np.int32), np.array([self.error, self.shortfall])
-        arguments = (
-            process.rows,
-            self._precision,
-            self._pair.ravel(),
-            NO_OFFSET,
-            self.steps % 2,
-            policies.ravel(),
-            errors,
-        )
-        parts = in_parallel(lambda lo, hi: _stages(*arguments, lo, hi), process.cuts)
+        arguments = process.rows, self._precision, self._pair.ravel(), NO_OFFSET, self.steps % 2, policies.ravel()
+        parts = in_parallel(lambda lo, hi: _stages(*arguments, errors, lo, hi), process.cuts)
         self.error, self.shortfall, largest = map(float, np.max(parts, axis=0))
         if not largest < LARGEST_VALUE:
             self.error = self.shortfall = math.inf

@@ -1,5 +1,6 @@
 """The proof in rationals: values that solve the Bellman equation exactly, and a policy that earns them."""
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -15,23 +16,27 @@ from dp_solver.proof.classes import Classes
 Rational = Any
 
 
+def as_rational(number: Fraction) -> Rational:
+    from flint import fmpq
+
+    return fmpq(number.numerator, number.denominator)
+
+
 class ExactProcess:
     """A process's numbers as rationals."""
 
     def __init__(self, process: Process) -> None:
-        from flint import fmpq
-
         assert process.exact_row is not None
         self.process = process
-        self.zero = fmpq(0)
-        self.gamma = fmpq(*process.exact_gamma.as_integer_ratio())
+        self.zero = as_rational(Fraction(0))
+        self.gamma = as_rational(process.exact_gamma)
         self.rewards: list[Rational] = []
         self.outcomes: list[list[tuple[int, Rational]]] = []
         for choice in range(process.n_choices):
             checkpoint()
             reward, outcomes = process.exact_row(choice)
-            self.rewards.append(fmpq(*reward.as_integer_ratio()))
-            self.outcomes.append([(state, fmpq(*prob.as_integer_ratio())) for state, prob in outcomes])
+            self.rewards.append(as_rational(reward))
+            self.outcomes.append([(state, as_rational(prob)) for state, prob in outcomes])
 
     def choices(self, state: int) -> range:
         return range(self.process.first[state], self.process.first[state + 1])
@@ -54,7 +59,7 @@ def _solves_bellman(exact: ExactProcess, values: list[Rational], policy: Ints, s
 def is_exact_discounted(exact: ExactProcess, values: list[Rational], policy: Ints) -> bool:
     """Below gamma = 1 the Bellman equation has one solution."""
     process = exact.process
-    everything = np.ones(process.n_states, np.bool_), np.ones(process.n_choices, np.bool_)
+    everything = np.ones(process.n_states, np.bool_), process.every_choice()
     return exact.gamma < 1 and _solves_bellman(exact, values, policy, *everything)
 
 

@@ -13,8 +13,11 @@ Model = SkipValidation[Document | str]
 Tolerance = Annotated[Number, *between(gt=0, le=1e200)]
 Seconds = Annotated[Number, *between(gt=0)]
 Extra = Literal["q_values", "optimal_actions", "trace", "grid", "plot"]
-
-MOST_RUNS = 100
+States = Annotated[
+    Annotated[list[Name], Field(fail_fast=True), LIST] | Annotated[Name, ONE], *by_shape('Give a list, or "all"')
+]
+_Settings = Annotated[list[Any], Field(min_length=1, max_length=100)]
+Variation = Annotated[dict[str, _Settings], Field(min_length=1, max_length=1)]
 
 
 class ChooseArguments(Strict):
@@ -35,21 +38,9 @@ class SolveArguments(Target):
     """The error bound to reach. Default 1e-6."""
     exact: Boolean = False
     """Also give fractions. Small models."""
-    states: (
-        Annotated[
-            Annotated[list[Name], Field(fail_fast=True), LIST] | Annotated[Literal["all"], ONE],
-            *by_shape("Give a list"),
-        ]
-        | None
-    ) = None
+    states: States | None = None
     """Which states to report. Default: at most 200, the start first."""
-    vary: (
-        Annotated[
-            dict[str, Annotated[list[Any], Field(min_length=1, max_length=MOST_RUNS)]],
-            Field(min_length=1, max_length=1),
-        ]
-        | None
-    ) = None
+    vary: Variation | None = None
     """{"gamma": [0.9, 0.99]}, or a list for one parameter of the form or of textbook."""
     include: Annotated[list[Extra], Field(fail_fast=True)] | None = None
     time_limit: Seconds | None = None

@@ -11,17 +11,20 @@ from dp_solver.engine.profile import Profile
 from dp_solver.forms.blueprint import Blueprint
 from dp_solver.forms.load import Loaded, outline_of
 from dp_solver.model.arrays import largest_finite
+from dp_solver.model.budget import MAX_TRANSITIONS
 from dp_solver.model.mdp import Outline
 from dp_solver.model.names import NumberedNames
 from dp_solver.model.refusal import refuse
-from dp_solver.model.rules import check_state_count, gamma_flags
+from dp_solver.model.rules import Flag, check_state_count, gamma_flags
+from dp_solver.model.text import counted
 from dp_solver.tools.arguments import ChooseArguments
 from dp_solver.tools.results import Choice, Estimate, Initialization, Stopping
 from dp_solver.tools.workspace import Workspace, read_arguments
 
 # With no model to look at, an action is taken to have this many outcomes.
 _ASSUMED_OUTCOMES = 3
-_MOST_BUILT_STATES = 5_000
+# Up to here a blueprint is built, which checks all of it.
+_MOST_BUILT_STATES, _MOST_BUILT_TRANSITIONS = 5_000, 10**6
 
 _REASONS: dict[str, str] = {
     "small": "the model is small, so a linear solve is cheap and policy iteration ends in a few rounds, exact to "
@@ -46,6 +49,11 @@ _REASONS: dict[str, str] = {
     "solves take over if the bracket on the gain closes slowly",
     "diverges": "the total can diverge, so neither value iteration nor policy iteration has a value to reach",
 }
+_BOUND_RULE = "Stop when the proven sup-norm bound on the error is at most the tolerance, not on a small change."
+_RULES = {
+    "backward_induction": "Stop after one sweep for each decision. The proven bound on the error is rounding alone.",
+    "none": "No sweep is made.",
+}
 _STARTS = {
     "policy_iteration": ("Those of the first policy.", "The best immediate reward."),
     "modified_policy_iteration": ("The best immediate reward.", "Greedy on those values."),
@@ -63,16 +71,17 @@ def _profile(loaded: Loaded) -> tuple[Profile, float]:
     return profile, loaded.reward_limit() if math.isfinite(loaded.reward_limit()) else profile.largest_sampled_reward
 
 
+def _assumed_profile(model: Outline) -> Profile:
+    choices = model.n_states * model.n_actions
+    return Profile(model.n_states, choices, choices * min(_ASSUMED_OUTCOMES, model.n_states), model.gamma or 0.0)
+
+
 def _sized(arguments: ChooseArguments) -> Outline:
     if arguments.n_states is not None:
         check_state_count(arguments.n_states, "n_states")
     if arguments.n_states is None or arguments.n_actions is None or arguments.gamma is None:
-        raise refuse(
-            "invalid_argument",
-            "arguments",
-            "There is nothing to choose for.",
-            "Give mdp, or n_states, n_actions and gamma.",
-        )
+        absent = next(key for key in ("n_states", "n_actions", "gamma") if getattr(arguments, key) is None)
+        raise refuse("invalid_argument", absent, "It is missing.", "Give mdp, or n_states, n_actions and gamma.")
     states, actions = NumberedNames(range(arguments.n_states)), NumberedNames(range(arguments.n_actions))
     return Outline(states=states, actions=actions, gamma=arguments.gamma, horizon=arguments.horizon)
 
@@ -91,62 +100,62 @@ def _initialization(model: Outline, algorithm: str) -> Initialization:
     if model.horizon is not None:
         matters = "It is part of the problem: other final values give another answer."
     elif model.gamma is None:
+        values = "0 everywhere." if algorithm == "value_iteration" else values
         matters = "Little: any start gives the same gain. Only the bias shifts."
     elif model.gamma < 1:
         saved = contraction_sweeps(model.gamma, 10)
         matters = f"Little: any start converges, and one ten times nearer saves at most {saved:,} synchronous sweeps."
-    else:
+    elif model.gamma == 1:
         policy = "One that heads for a terminal state."
         matters = "Much: the Bellman equation may have many solutions, and the first policy must be one that ends."
+    else:
+        matters = "Not at all: no start leads to a value that can be claimed."
     return Initialization(values=values, policy=policy, matters=matters)
+
+
+def _load(workspace: Workspace, arguments: ChooseArguments) -> Loaded:
+    for key in ("n_states", "n_actions", "gamma", "horizon"):
+        if getattr(arguments, key) is not None:
+            raise refuse(
+                "invalid_argument", key, "It is for when there is no mdp.", "Put gamma and horizon inside mdp."
+            )
+    loaded = workspace.store.add(workspace.load(arguments.mdp))
+    if not isinstance(loaded, Blueprint) or loaded.outline.n_states > _MOST_BUILT_STATES:
+        return loaded
+    return workspace.build(loaded) if loaded.size[1] <= _MOST_BUILT_TRANSITIONS else loaded
 
 
 def choose_algorithm(workspace: Workspace, given: Mapping[str, Any]) -> Choice:
     arguments = read_arguments(ChooseArguments, given)
-    sizes = [key for key in ("n_states", "n_actions", "gamma", "horizon") if getattr(arguments, key) is not None]
     with workspace.call(None):
-        if arguments.mdp is None:
-            model, model_id, largest = _sized(arguments), None, 1.0
-            choices = model.n_states * model.n_actions
-            profile = Profile(
-                model.n_states, choices, choices * min(_ASSUMED_OUTCOMES, model.n_states), arguments.gamma or 0.0
-            )
-            shape, building = shape_of(profile), False
-        elif sizes:
-            raise refuse(
-                "invalid_argument", sizes[0], "It is for when there is no mdp.", "Put gamma and horizon inside mdp."
-            )
-        else:
-            loaded = workspace.store.add(workspace.load(arguments.mdp))
-            if (
-                isinstance(loaded, Blueprint)
-                and loaded.outline.n_states <= _MOST_BUILT_STATES
-                and loaded.size[1] <= 10**6
-            ):
-                loaded = workspace.build(loaded)
-            (profile, largest), model, model_id = _profile(loaded), outline_of(loaded), loaded.model_id
-            shape, building = shape_of(profile), isinstance(loaded, Blueprint)
-        tolerance = arguments.tolerance or default_tolerance(largest).absolute
-        limit = None
+        loaded = None if arguments.mdp is None else _load(workspace, arguments)
+        model = _sized(arguments) if loaded is None else outline_of(loaded)
+        profile, largest = (_assumed_profile(model), 1.0) if loaded is None else _profile(loaded)
+        shape, tolerance, limit = shape_of(profile), arguments.tolerance or default_tolerance(largest).absolute, None
         if model.gamma is not None and model.gamma < 1:
             limit = contraction_sweeps(model.gamma, min(largest / (1 - model.gamma) / tolerance, 1e300))
-        cost = estimate(profile, shape, model.horizon, model.gamma is None, building, limit)
+            limit = limit if model.horizon is None else model.horizon
+        cost = estimate(profile, shape, model.horizon, model.gamma is None, isinstance(loaded, Blueprint), limit)
 
     algorithm, reason = _method(model, shape)
-    why = _REASONS[reason].format(sweeps=f"up to {limit:,} sweeps" if limit else "sweeps that no contraction limits")
-    gamma = "average reward (no γ)" if model.gamma is None else f"γ = {model.gamma:.15g}"
-    assumed = (
-        f" This assumes {_ASSUMED_OUTCOMES} outcomes an action and rewards up to 1; the model itself may change it."
-        * (model_id is None)
+    why = _REASONS[reason].format(
+        sweeps=f"up to {counted(limit, 'sweep')}" if limit else "sweeps that no contraction limits"
     )
-    rule = "Stop when the checker's proven sup-norm bound on the error is at most the tolerance, not on a small change."
-    stopping = Stopping(rule=rule, tolerance=tolerance, expected_sweeps=cost.sweeps, max_sweeps=limit)
+    gamma = "average reward (no γ)" if model.gamma is None else f"γ = {model.gamma:.15g}"
+    if loaded is None:
+        why += f". This assumes {_ASSUMED_OUTCOMES} outcomes an action and rewards up to 1; the model may change it"
+    rule, sweeps = _RULES.get(algorithm, _BOUND_RULE), 0 if algorithm == "none" else cost.sweeps
+    stopping = Stopping(rule=rule, tolerance=tolerance, expected_sweeps=sweeps, max_sweeps=limit)
+    flags = [*gamma_flags(model.gamma, model.horizon), *model.flags]
+    if profile.n_transitions > MAX_TRANSITIONS:
+        message = f"That is {profile.n_transitions:.2g} transitions, and solve takes at most {MAX_TRANSITIONS:,}."
+        flags.append(Flag("model_too_large", message))
     return Choice(
         algorithm=algorithm,
-        reason=f"With |S| = {model.n_states}, |A| = {model.n_actions} and {gamma}, {why}.{assumed}",
+        reason=f"With |S| = {model.n_states}, |A| = {model.n_actions} and {gamma}, {why}.",
         initialization=_initialization(model, algorithm),
         stopping=stopping,
         estimate=Estimate(seconds=float(f"{cost.seconds:.2g}"), bytes=cost.bytes),
-        flags=[*gamma_flags(model.gamma, model.horizon), *model.flags],
-        model_id=model_id,
+        flags=flags,
+        model_id=None if loaded is None else loaded.model_id,
     )

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from dp_solver.answers.answer import Answer
 from dp_solver.model.mdp import Outline
-from dp_solver.model.refusal import shorten
+from dp_solver.model.text import counted, shorten
 from dp_solver.version import __version__
 
 PROOFS = {
@@ -16,6 +16,7 @@ PROOFS = {
     "gain_bracket": "a bracket on the gain",
     "exact": "a check in rational arithmetic",
 }
+_LONGEST_FRACTION = 60
 _STOPS = {
     "theta": "its theta",
     "sweeps": "the sweeps asked for",
@@ -43,15 +44,14 @@ def with_bound(value: float, error: float, unit: float) -> tuple[str, str]:
     return text, rounded_up(max(off, Fraction(10) ** -decimals))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def setting(mdp: Outline) -> str:
     parts = [counted(mdp.n_states, "state"), counted(mdp.n_actions, "action")]
     parts.append("average reward" if mdp.gamma is None else f"γ = {mdp.gamma!r}".removesuffix(".0"))
-    parts += [] if mdp.horizon is None else [f"horizon {mdp.horizon:,}"]
-    return ", ".join(parts + ["minimising"] * (mdp.sign < 0))
+    if mdp.horizon is not None:
+        parts.append(f"horizon {mdp.horizon:,}")
+    if mdp.sign < 0:
+        parts.append("minimising")
+    return ", ".join(parts)
 
 
 def quantity(found: Answer) -> str:
@@ -91,44 +91,38 @@ def statement(found: Answer, exact: str | None = None) -> str:
     start, value = start_name(found.mdp), found.start_value
     noun = "gain" if found.mdp.criterion == "average" else "value"
     if found.status == "no_value":
-        value = (found.truth or found).start_value
-        why = (
-            "γ is above 1"
-            if found.solution.guarantee == "none"
-            else "the total is undefined"
-            if math.isnan(value)
-            else f"the total is {value}"
-        )
+        total = "undefined" if math.isnan(found.proven.start_value) else found.proven.start_value
+        why = "γ is above 1" if found.solution.guarantee == "none" else f"the total is {total}"
         return f"No finite value at {start} for {_subject(found)}: {why}"
     if found.status == "converged":
         text, bound = with_bound(value, found.error, min(found.tolerance, max(10 * found.error, 1e-6)))
-        head = (
-            f"{quantity(found)}({start}) = "
-            + (f"{exact} exactly, or " if exact and len(exact) <= 60 else "")
-            + f"{text} ± {bound}"
-        )
+        fraction = f"{exact} exactly, or " if exact and len(exact) <= _LONGEST_FRACTION else ""
+        head = f"{quantity(found)}({start}) = {fraction}{text} ± {bound}"
         return head if quantity(found) == "V*" else f"{head} for {_subject(found)}"
     if not math.isfinite(found.error):
         return f"Not converged: no bound is proven for the iterate at {start}, about {value:.6g}"
     text, bound = with_bound(value, found.error, min(found.error, max(min(found.tolerance, 1e-6), 1e-9 * abs(value))))
     truth = f"the true {noun} of {_subject(found)} lies in {text} ± {bound}"
     if found.solution.stopped_by == "sweeps":
-        made = counted(math.ceil(found.solution.tally.sweeps), "sweep")
+        made = counted(found.solution.tally.whole_sweeps, "sweep")
         return f"After {made}, as asked, the iterate at {start} is {text}; it has not converged, and {truth}"
     return f"Not converged: the iterate at {start} is {text}, and {truth}"
 
 
-def cite_solution(found: Answer, algorithm: str, exact: str | None) -> str:
-    solution = found.solution
-    method = algorithm.replace("_", " ").capitalize()
+def _method(found: Answer) -> str:
+    """Every method that had a part in it."""
+    words = ", then ".join(dict.fromkeys(found.solution.tally.methods)).replace("_", " ")
     if found.question.recipe is not None:
-        method = f"Textbook {method.lower() if found.question.policy is None else 'policy evaluation'}"
+        return f"Textbook {words if found.question.policy is None else 'policy evaluation'}"
+    return words.capitalize() + ("," if ", then " in words else "")
+
+
+def cite_solution(found: Answer, exact: str | None) -> str:
+    solution, ending = found.solution, f"{gamma_note(found)} {signature(found)}"
     if found.status == "no_value":
-        return f"{statement(found)}. The model has {setting(found.mdp)}{gamma_note(found)} {signature(found)}"
+        return f"{statement(found)}. The model has {setting(found.mdp)}{ending}"
     if found.status == "converged":
         outcome = f"every state's error is at most {rounded_up(found.error)}, proven by {PROOFS[solution.guarantee]}"
     else:
-        outcome = f"stopped by {_STOPS[solution.stopped_by]} after {counted(math.ceil(solution.tally.sweeps), 'sweep')}"
-    return (
-        f"{statement(found, exact)}. {method} on {setting(found.mdp)}: {outcome}{gamma_note(found)} {signature(found)}"
-    )
+        outcome = f"stopped by {_STOPS[solution.stopped_by]} after {counted(solution.tally.whole_sweeps, 'sweep')}"
+    return f"{statement(found, exact)}. {_method(found)} on {setting(found.mdp)}: {outcome}{ending}"

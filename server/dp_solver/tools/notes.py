@@ -1,31 +1,44 @@
-"""What a solve result says in words besides its citation: flags, and how to use it as a baseline."""
+"""What a result says in words besides its citation: flags, and how to use it as a baseline."""
 
 import numpy as np
 
 from dp_solver.answers.answer import Answer
+from dp_solver.claims.claim import Stated
+from dp_solver.claims.reference import Reference
 from dp_solver.model.end_components import end_components
-from dp_solver.model.refusal import quote
 from dp_solver.model.rules import Flag, gamma_flags
-from dp_solver.tools.citation import PROOFS
+from dp_solver.model.text import quote
+from dp_solver.tools.citation import PROOFS, quantity
 
 
 def flags_of(found: Answer) -> list[Flag]:
     mdp, solution = found.mdp, found.solution
     proof = PROOFS.get(solution.guarantee) if found.bound is not None else None
     flags = [*gamma_flags(mdp.gamma, mdp.horizon, proof), *mdp.flags, *found.flags]
+    if mdp.criterion == "average" and mdp.process.is_terminal.any() and abs(found.start_value) <= found.error:
+        message = 'The gain is 0, as it is once an episode has ended. "criterion": "total" says what one earns.'
+        flags.append(Flag("episodes_end", message))
     if solution.stopped_by == "time_limit":
-        flags.append(Flag("time_limit", "The time ran out. Raise time_limit, or accept the bound that was reached."))
+        message = "The time ran out. Raise time_limit, as far as a server allows, or accept the bound that was reached."
+        flags.append(Flag("time_limit", message))
     elif found.status == "not_converged" and solution.stopped_by == "rounding":
         message = "Rounding in doubles keeps the bound above the tolerance. Loosen it, or on a small model use exact."
         flags.append(Flag("rounding_floor", message))
     elif found.status == "not_converged" and solution.stopped_by == "no_progress" and not found.flags:
-        advice = (
-            'Try "algorithm": "auto".'
-            if found.question.algorithm or found.question.recipe
-            else "Try a looser tolerance."
-        )
+        was_named = found.question.algorithm or found.question.recipe
+        advice = "Try a looser tolerance." if found.bound is not None else "Try a discount, or a horizon."
+        advice = 'Try "algorithm": "auto".' if was_named else advice
         flags.append(Flag("no_progress", f"The method stopped making progress. {advice}"))
     return flags
+
+
+def conventions_of(found: Answer, lists_best_actions: bool) -> list[str]:
+    conventions = list(found.mdp.conventions)
+    if found.mdp.criterion == "average":
+        conventions.append("The average criterion uses no gamma, and no terminal values.")
+    if lists_best_actions and quantity(found) == "V^π":
+        conventions.append("optimal_actions are greedy for these values, as in a step of policy improvement.")
+    return conventions
 
 
 def reading_flags(found: Answer) -> list[Flag]:
@@ -33,9 +46,8 @@ def reading_flags(found: Answer) -> list[Flag]:
     reader, flags = found.mdp.reader, []
     if reader.snapped:
         shown = ", ".join(f"{number!r} as {fraction}" for number, fraction in sorted(reader.snapped.items())[:4])
-        flags.append(
-            Flag("read_as_fraction", f"Doubles within rounding of a simple fraction were read as that: {shown}.")
-        )
+        message = f"Doubles within rounding of a simple fraction were read as that: {shown}."
+        flags.append(Flag("read_as_fraction", message))
     if reader.long:
         example = min(reader.long, key=abs)
         message = f"Numbers such as {example!r} are no simple fraction. The result is exact for them as written."
@@ -60,16 +72,30 @@ def tie_flags(found: Answer) -> list[Flag]:
 
 def baseline_use(found: Answer) -> str:
     if found.status == "no_value":
-        return (
-            "There is no finite value to hold a sampled method to. Give a horizon, a discount or the average criterion."
-        )
+        return "There is no finite value to hold a sampled method to. Give a horizon, a discount or average reward."
     if found.status == "not_converged":
         return "This is not a proven answer, so judge no learner by it. verify works out its own reference."
     if found.mdp.criterion == "average":
         return "A long run's reward per step should approach this gain, and can pass it only by noise."
+    if found.question.policy is None and found.question.exploration:
+        return "SARSA, exploring with this ε, should learn these values. Its greedy policy alone may earn more."
     if found.question.policy is not None:
         return "This policy's episodes, scored with this gamma, should average start_value. A better policy earns more."
     return (
         "A learner's greedy policy, scored with this gamma, should earn start_value and can pass it only by noise. "
         "Logged returns are usually undiscounted, cut short and exploring, so pass them, or a Q-table, to verify."
     )
+
+
+def lax_flags(reference: Reference, stated: Stated) -> list[Flag]:
+    """A standard that a table of zeros would meet."""
+    found, fixed = reference.answer, reference.ruler.fixed or 0.0
+    kinds, is_learned = stated.kinds, stated.source is not None
+    if stated.start_value == 0 and abs(found.start_value) > found.noise:
+        # By default a rounded number is held to the scale of all the values, which may dwarf the start's.
+        fixed = float(reference.ruler.allowed(np.zeros(1), np.array([found.start_value]))[0])
+    sizes = dict.fromkeys(("values", "q_values", "policy"), found.scale) | {"start_value": abs(found.start_value)}
+    wide_margin = (is_learned or "returns" in kinds) and reference.standard.margin >= 1
+    wide_tolerance = not is_learned and any(0 < sizes.get(kind, 0.0) <= fixed for kind in kinds)
+    message = "This tolerance or margin would pass an answer of all zeros. Tighten it."
+    return [Flag("tolerance_uninformative", message)] if wide_margin or wide_tolerance else []

@@ -20,10 +20,10 @@ from dp_solver.claims.policy_check import one_step_gap
 from dp_solver.claims.reference import Reference
 from dp_solver.model.arrays import Floats, Ints, largest_finite
 from dp_solver.model.mdp import MDP
-from dp_solver.model.refusal import shorten
+from dp_solver.model.text import caption
 from dp_solver.tools.citation import quantity, setting, start_name
 from dp_solver.tools.results import Run, TraceStep
-from dp_solver.tools.views import action_mark, value_format
+from dp_solver.tools.views import action_mark, drawn_actions, value_format
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,10 +34,6 @@ _MOST_NUMBERED_SIDE, _MOST_MARKED_SIDE, _MOST_PIXELS_A_SIDE, _MOST_NAMED_STATES 
 _FONTS = ("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "WenQuanYi Zen Hei")
 # Matplotlib's settings and font cache are global.
 _drawing = threading.Lock()
-
-
-def _label(text: object, most: int = 18) -> str:
-    return shorten("".join(filter(str.isprintable, str(text))), most)
 
 
 def _render(panels: list[Panel]) -> bytes:
@@ -74,18 +70,19 @@ def _by_state(mdp: MDP, numbers: Floats, actions: Ints | None, title: str, colou
     axes.figure.colorbar(image, ax=axes, shrink=0.8)
     for axis, name, ticks in zip((axes.yaxis, axes.xaxis), layout.titles, layout.ticks, strict=True):
         places = range(0, len(ticks), -(-len(ticks) // 12))
-        axis.set_ticks(places, [_label(ticks[place], 8) for place in places])
-        axis.set_label_text(_label(name))
-    side, style = max(height, width), value_format(largest_finite(numbers))
-    for (row, column), state in np.ndenumerate(board) if side <= _MOST_MARKED_SIDE else ():
-        if state >= 0:
-            lines = [] if actions is None else [action_mark(mdp, actions[state])]
-            lines += [format(numbers[state], style)] * (side <= _MOST_NUMBERED_SIDE or not np.isfinite(numbers[state]))
-            red, green, blue, _ = image.cmap(image.norm(numbers[state]))
-            ink = "white" if 0.3 * red + 0.6 * green + 0.1 * blue < 0.5 else "black"
-            axes.text(
-                column, row, "\n".join(lines), ha="center", va="center", color=ink, size=min(13, max(7, 80 / side))
-            )
+        axis.set_ticks(places, [caption(ticks[place], 8) for place in places])
+        axis.set_label_text(caption(name))
+    if (side := max(height, width)) > _MOST_MARKED_SIDE:
+        return
+    style, size = value_format(largest_finite(numbers)), min(13, max(7, 80 / side))
+    for row, column in np.argwhere(board >= 0):
+        state = board[row, column]
+        lines = [] if actions is None else [action_mark(mdp, actions[state])]
+        if side <= _MOST_NUMBERED_SIDE or not np.isfinite(numbers[state]):
+            lines.append(format(numbers[state], style))
+        red, green, blue, _ = image.cmap(image.norm(numbers[state]))
+        ink = "white" if 0.3 * red + 0.6 * green + 0.1 * blue < 0.5 else "black"
+        axes.text(column, row, "\n".join(lines), ha="center", va="center", color=ink, size=size)
 
 
 def _along_states(mdp: MDP, numbers: Floats, actions: Ints | None, axes: "Axes") -> None:
@@ -95,17 +92,17 @@ def _along_states(mdp: MDP, numbers: Floats, actions: Ints | None, axes: "Axes")
     if actions is not None and len(kinds) <= 10:
         for action in kinds:
             these = states[actions[states] == action]
-            axes.scatter(
-                these, numbers[these], size, label=" " + (_label(mdp.actions[action]) if action >= 0 else "terminal")
-            )
+            name = caption(mdp.actions[action]) if action >= 0 else "terminal"
+            # Matplotlib hides a label that begins with an underscore.
+            axes.scatter(these, numbers[these], size, label=f" {name}")
         axes.legend(title="action")
     else:
         axes.scatter(states, numbers[states], size)
     places = range(0, mdp.n_states, 1 if mdp.n_states <= _MOST_NAMED_STATES else -(-mdp.n_states // 11))
-    labels = [_label(mdp.states[place], 12) for place in places]
+    labels = [caption(mdp.states[place], 12) for place in places]
     axes.set_xticks(places, labels, rotation=45 if sum(map(len, labels)) > 50 else 0)
     unplotted = int((~np.isfinite(numbers)).sum())
-    axes.set_xlabel("state" + f" ({unplotted:,} with no finite value are not shown)" * bool(unplotted))
+    axes.set_xlabel(f"state ({unplotted:,} with no finite value are not shown)" if unplotted else "state")
     axes.grid(alpha=0.3)
 
 
@@ -116,12 +113,9 @@ def _convergence(curves: dict[str, list[TraceStep]], axes: "Axes") -> None:
     fields = {"change": "largest change", "error": "error at the start"} if len(curves) == 1 else {"error": ""}
     for name, steps in curves.items():
         for field, words in fields.items():
-            points = [
-                (step.sweep, value) for step in steps if isinstance(value := getattr(step, field), float) and value > 0
-            ]
-            axes.plot(
-                *np.array(points).reshape(-1, 2).T, marker="." if len(points) < 60 else "", label=" " + (words or name)
-            )
+            sizes = [(step.sweep, getattr(step, field)) for step in steps]
+            points = np.array([(sweep, size) for sweep, size in sizes if isinstance(size, float) and size > 0])
+            axes.plot(*points.reshape(-1, 2).T, marker="." if len(points) < 60 else "", label=f" {words or name}")
     axes.set(yscale="log", xlabel="sweep", ylabel="" if len(curves) == 1 else "error at the start", title="Convergence")
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0e}"))
     axes.yaxis.set_minor_formatter(NullFormatter())
@@ -135,30 +129,28 @@ def _varied(runs: list[Run], title: str, axes: "Axes") -> None:
     places = [run.value for run in runs] if numeric else list(range(len(runs)))
     values = [math.nan if run.start_value is None else run.start_value for run in runs]
     # A parameter of the method changes the work, not the value.
-    if (
-        np.ptp(np.nan_to_num(values)) <= 2 * max(run.error_bound or 0.0 for run in runs)
-        and len({run.sweeps for run in runs}) > 1
-    ):
+    is_flat = np.ptp(np.nan_to_num(values)) <= 2 * max(run.error_bound or 0.0 for run in runs)
+    if is_flat and len({run.sweeps for run in runs}) > 1:
         values, title = [run.sweeps for run in runs], "Sweeps"
     axes.plot(*zip(*sorted(zip(places, values, strict=True)), strict=True), marker="o")
     if not numeric:
-        axes.set_xticks(places, [_label(run.value) for run in runs])
-    axes.set(xlabel=_label(runs[0].parameter), title=title)
+        axes.set_xticks(places, [caption(run.value) for run in runs])
+    axes.set(xlabel=caption(runs[0].parameter), title=title)
     axes.grid(alpha=0.3)
 
 
 def _values_panel(found: Answer) -> Panel:
     name = quantity(found) if found.status != "not_converged" else "Iterate, not converged"
-    actions = found.mdp.actions_of(found.policy.choices) if found.policy.weights is None else None
+    actions = drawn_actions(found) if found.policy.weights is None else None
     return partial(_by_state, found.mdp, found.values, actions, f"{name}: {setting(found.mdp)}", "viridis")
 
 
 def draw_solution(found: Answer, trace: list[TraceStep] | None, runs: list[Run] | None) -> bytes:
     if not runs:
         return _render([_values_panel(found), *([partial(_convergence, {"": trace})] if trace else [])])
-    curves = {f"{_label(run.parameter)} = {_label(run.value)}": run.trace for run in runs if run.trace}
+    curves = {f"{caption(run.parameter)} = {caption(run.value)}": run.trace for run in runs if run.trace}
     symbol = quantity(found) if all(run.status != "not_converged" for run in runs) else "Iterate"
-    varied = partial(_varied, runs, f"{symbol}({_label(start_name(found.mdp))})")
+    varied = partial(_varied, runs, f"{symbol}({caption(start_name(found.mdp))})")
     return _render([varied, *([partial(_convergence, curves)] if curves else [])])
 
 
@@ -183,21 +175,12 @@ def draw_verdict(reference: Reference, stated: Stated, checks: list[Check]) -> b
             gap = np.where(numbers.given, distance(numbers.values, true_numbers(reference, check.claim)), np.nan)
             worst = np.full(mdp.n_states, np.nan)
             np.fmax.at(worst, mdp.process.owner if check.claim == "q_values" else np.arange(mdp.n_states), gap)
-            panels.append(
-                partial(_by_state, mdp, worst, None, f"Error of the claimed {check.claim}: {check.verdict}", "Reds")
-            )
+            title = f"Error of the claimed {check.claim}: {check.verdict}"
+            panels.append(partial(_by_state, mdp, worst, None, title, "Reds"))
         elif check.claim == "policy" and stated.policy is not None:
             title = f"The claimed policy, and what each action forgoes: {check.verdict}"
-            panels.append(
-                partial(
-                    _by_state,
-                    mdp,
-                    one_step_gap(found, stated.policy),
-                    mdp.actions_of(stated.policy.choices),
-                    title,
-                    "Reds",
-                )
-            )
+            gap, actions = one_step_gap(found, stated.policy), mdp.actions_of(stated.policy.choices)
+            panels.append(partial(_by_state, mdp, gap, actions, title, "Reds"))
         elif check.interval is not None:
             panels.append(partial(_returns, check))
     return _render(panels[:3])

@@ -170,6 +170,10 @@ class Solved(Result):
         return self._answer.mdp.actions_of(self._answer.policy.choices)
 
     @property
+    def answer(self) -> Answer:
+        return self._answer
+
+    @property
     def mdp(self) -> MDP:
         """Its `states` and `actions` name the arrays' places and numbers."""
         return self._answer.mdp

@@ -24,7 +24,7 @@ from dp_solver.tools.arguments import SolveArguments
 from dp_solver.tools.citation import cite_solution, quantity
 from dp_solver.tools.results import Report, Solved
 from dp_solver.tools.vary import varied, vary
-from dp_solver.tools.views import DEFAULT_STATES, View, grid_view, select_states, trace_of
+from dp_solver.tools.views import View, grid_view, select_states, trace_of
 from dp_solver.tools.workspace import Workspace, read_arguments
 
 _MOST_ECHOED_STARTS = 500
@@ -32,9 +32,7 @@ _MOST_ECHOED_STARTS = 500
 
 def _key(target: Target, effort: Effort) -> Hashable:
     """What makes two calls on one model the same solve. Which states are shown does not."""
-    settings = [
-        dict(value) if key == "textbook" and value else value for key, value in target if key in Target.model_fields
-    ]
+    settings = target.algorithm, target.policy, target.exploration, target.textbook and dict(target.textbook)
     return blake3(pickle.dumps(settings)).digest(), effort
 
 
@@ -55,7 +53,7 @@ def _finite_or_none(number: float) -> float | None:
 
 def _report(found: Answer) -> Report:
     mdp, solution, question = found.mdp, found.solution, found.question
-    methods = solution.tally.methods
+    tally, methods = solution.tally, solution.tally.methods
     asked = question.recipe.algorithm if question.recipe else question.algorithm if mdp.horizon is None else None
     report = Report(
         algorithm=asked or (methods[0] if methods else "none"),
@@ -63,10 +61,8 @@ def _report(found: Answer) -> Report:
         n_states=mdp.n_states,
         n_actions=mdp.n_actions,
         gamma=mdp.gamma,
-        iterations=solution.tally.iterations
-        if solution.tally.iterations or question.recipe
-        else math.ceil(solution.tally.sweeps),
-        sweeps=math.ceil(solution.tally.sweeps),
+        iterations=tally.iterations if tally.iterations or question.recipe else tally.whole_sweeps,
+        sweeps=tally.whole_sweeps,
         residual=_finite_or_none(solution.proof.residual),
         tolerance=found.tolerance,
         policy_loss_bound=_finite_or_none(solution.proof.loss),
@@ -85,8 +81,9 @@ def _report(found: Answer) -> Report:
 def _present(found: Answer, states: list[int], arguments: SolveArguments) -> Solved:
     mdp, solution, include = found.mdp, found.solution, arguments.include or []
     view, report, flags = View(found, states), _report(found), notes.flags_of(found)
-    truncated = len(states) < mdp.n_states and not isinstance(arguments.states, list)
-    extras: dict[str, Any] = {"conventions": list(mdp.conventions)} if mdp.conventions else {}
+    truncated = len(states) < mdp.n_states and arguments.states is None
+    conventions = notes.conventions_of(found, "optimal_actions" in include)
+    extras: dict[str, Any] = {"conventions": conventions} if conventions else {}
     if solution.exact_values is not None:
         extras["exact"] = view.exact()
         flags += notes.reading_flags(found)
@@ -94,7 +91,8 @@ def _present(found: Answer, states: list[int], arguments: SolveArguments) -> Sol
         extras["bias"] = view.numbers(solution.bias * mdp.sign + 0.0)
     if solution.stages is not None and found.question.policy is None:
         extras["stages"], cut = view.stages(solution.stages)
-        flags += [Flag("stages_cut", "Only the earliest stages are listed. Give fewer states to see more.")] * cut
+        if cut:
+            flags.append(Flag("stages_cut", "Only the earliest stages are listed. Give fewer states to see more."))
     if "q_values" in include:
         extras["q_values"] = view.q_values()
     if "optimal_actions" in include:
@@ -104,7 +102,8 @@ def _present(found: Answer, states: list[int], arguments: SolveArguments) -> Sol
         extras["trace"] = trace_of(found)
     if "grid" in include and (layout := layout_of(mdp)):
         extras["grid"], cut = grid_view(found, layout)
-        flags += [Flag("grid_cut", "The grid shows only the top left corner. The plot shows it all.")] * cut
+        if cut:
+            flags.append(Flag("grid_cut", "The grid shows only the top left corner. The plot shows it all."))
     elif "grid" in include:
         flags.append(Flag("no_grid", 'The states are not named "row,col", so there is no grid to show.'))
     starts = {mdp.states[state]: mdp.start[state] for state in list(mdp.start)[:_MOST_ECHOED_STARTS]}
@@ -112,16 +111,16 @@ def _present(found: Answer, states: list[int], arguments: SolveArguments) -> Sol
         status=found.status,
         quantity="iterate" if found.status == "not_converged" else quantity(found),
         start=next(iter(starts)) if len(starts) == 1 else starts,
-        start_value=None if found.status == "no_value" else found.start_value,
+        start_value=found.claimed_start,
         error_bound=found.bound,
         policy=view.policy(),
-        values=view.numbers(found.values),
+        values=view.values(),
         truncated=truncated or len(starts) < len(mdp.start),
         flags=flags,
         model_id=mdp.model_id,
         report=report,
         baseline_use=notes.baseline_use(found),
-        citation=cite_solution(found, report.algorithm, extras["exact"].start_value if "exact" in extras else None),
+        citation=cite_solution(found, extras["exact"].start_value if "exact" in extras else None),
         **extras,
     )
     result.backed_by(found)
@@ -153,11 +152,8 @@ def solve(workspace: Workspace, given: Mapping[str, Any]) -> Solved:
         with grace(math.inf):
             result = _present(found, states, arguments)
         if values:
-            names = [mdp.states[state] for state in states[: DEFAULT_STATES * 50]]
-            result.runs, result.policy_changes, flags = vary(
-                mdp, arguments, replace(effort, sharp=True), name, values, names
-            )
-            result.flags += [flag for flag in flags if flag.code not in {known.code for known in result.flags}]
+            result.runs, result.policy_changes, flags = vary(mdp, arguments, effort, name, values, states)
+            result.flags += [flag for flag in flags if not any(known.message in flag.message for known in result.flags)]
     if "plot" in include:
         result.drawn_by(partial(pictures.draw_solution, found, result.trace, result.runs))
     return result

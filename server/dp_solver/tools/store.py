@@ -8,7 +8,8 @@ from dp_solver.answers.answer import Answer
 from dp_solver.forms.blueprint import Blueprint
 from dp_solver.forms.load import Loaded
 from dp_solver.model.mdp import MDP
-from dp_solver.model.refusal import quote, refuse
+from dp_solver.model.refusal import refuse
+from dp_solver.model.text import quote
 
 # What an entry costs beyond its arrays: objects, names and caches.
 _OVERHEAD_BYTES = 20_000

@@ -1,7 +1,8 @@
 """Solving again for each value of one parameter."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from dp_solver.answers.answer import Answer
@@ -15,22 +16,23 @@ from dp_solver.forms.validation import validate
 from dp_solver.model.budget import OutOfTime, grace
 from dp_solver.model.mdp import MDP
 from dp_solver.model.names import ListedNames
-from dp_solver.model.refusal import quote, refuse
-from dp_solver.model.rules import Flag, gamma_flags
+from dp_solver.model.refusal import refuse
+from dp_solver.model.rules import Flag
+from dp_solver.model.text import quote
+from dp_solver.tools.notes import flags_of
 from dp_solver.tools.results import PolicyChange, Run
 from dp_solver.tools.views import View, trace_of
 
 _MOST_CHANGES = 100
+_MOST_FOLLOWED_STATES = 10_000
 
 
-def _form_change(source: Mapping[str, Any], name: str, value: Any) -> dict[str, Any] | None:
-    if "gym" in source or name in _form_parameters(source):
-        if "grid" in source:
-            return {"grid": {**source["grid"], name: value}}
-        if "dynamics" in source:
-            return {"dynamics": {**source["dynamics"], "let": {**source["dynamics"]["let"], name: value}}}
-        return {"params": {name: value}}
-    return None
+def _form_change(source: Mapping[str, Any], name: str, value: Any) -> dict[str, Any]:
+    if "grid" in source:
+        return {"grid": {**source["grid"], name: value}}
+    if "dynamics" in source:
+        return {"dynamics": {**source["dynamics"], "let": {**source["dynamics"]["let"], name: value}}}
+    return {"params": {name: value}}
 
 
 def _form_parameters(source: Mapping[str, Any]) -> list[str]:
@@ -41,27 +43,20 @@ def _form_parameters(source: Mapping[str, Any]) -> list[str]:
 
 def varied(mdp: MDP, target: Target, name: str, value: Any) -> tuple[MDP, Target]:
     """The model and the target with one parameter set."""
-    name = name.rpartition(".")[2]
-    settings = {key: getattr(target, key) for key in Target.model_fields}
-    if name in ("gamma", "horizon"):
-        changes = {name: value}
-    elif name in ("exploration", "algorithm"):
-        return mdp, validate(Target, settings | {name: value}, "invalid_argument", "vary", prefix=True)
-    elif name in Textbook.model_fields and name not in _form_parameters(mdp.source or {}):
-        book = dict(target.textbook or {}) | {name: value}
-        return mdp, validate(Target, settings | {"textbook": book}, "invalid_argument", "vary", prefix=True)
-    elif (changes := _form_change(mdp.source or {}, name, value)) is None:  # type: ignore[assignment]
-        known = [
-            "gamma",
-            "horizon",
-            "exploration",
-            "algorithm",
-            *_form_parameters(mdp.source or {}),
-            *Textbook.model_fields,
-        ]
+    name, source = name.rpartition(".")[2], mdp.source or {}
+    of_model, of_target, of_form = ("gamma", "horizon"), ("exploration", "algorithm"), _form_parameters(source)
+    if name in of_target or (name in Textbook.model_fields and name not in of_form):
+        settings = {key: getattr(target, key) for key in Target.model_fields}
+        settings |= {name: value} if name in of_target else {"textbook": dict(target.textbook or {}) | {name: value}}
+        return mdp, validate(Target, settings, "invalid_argument", "vary", prefix=True)
+    if name not in (*of_model, *of_form) and "gym" not in source:
+        known = [*of_model, *of_target, *of_form, *Textbook.model_fields]
         mend = f"{ListedNames(known).suggestion(name)}Vary one of {', '.join(known)}."
         raise refuse("invalid_argument", "vary", f"{quote(name)} is not a parameter here.", mend)
-    return built(Loader(look_up=lambda _: mdp).load({"id": "same", **changes})), target
+    if name == "gamma" and mdp.criterion == "average":
+        raise refuse("invalid_argument", "vary", "The average criterion uses no gamma.", 'Use "criterion": "total".')
+    changes = {name: value} if name in of_model else _form_change(source, name, value)
+    return built(Loader().amend(mdp, changes)), target
 
 
 def _row(found: Answer, name: str, value: Any, with_trace: bool) -> Run:
@@ -70,12 +65,12 @@ def _row(found: Answer, name: str, value: Any, with_trace: bool) -> Run:
         parameter=name,
         value=value.item() if hasattr(value, "item") else value,
         status=found.status,
-        start_value=None if found.status == "no_value" else found.start_value,
+        start_value=found.claimed_start,
         error_bound=found.bound,
-        sweeps=math.ceil(tally.sweeps),
+        sweeps=tally.whole_sweeps,
         iterations=tally.iterations,
         seconds=round(found.seconds, 6),
-        start_actions=next(iter(start.values()), [])[:20],
+        start_actions=[] if found.status == "no_value" else next(iter(start.values()), [])[:20],
     )
     if with_trace:
         run.trace = trace_of(found)
@@ -83,24 +78,28 @@ def _row(found: Answer, name: str, value: Any, with_trace: bool) -> Run:
 
 
 def vary(
-    mdp: MDP, target: Target, effort: Effort, name: str, values: list[Any], states: list[str]
+    mdp: MDP, target: Target, effort: Effort, name: str, values: list[Any], states: list[int]
 ) -> tuple[list[Run], list[PolicyChange], list[Flag]]:
-    runs, changes, flags, earlier = list[Run](), list[PolicyChange](), list[Flag](), dict[str, list[str]]()
+    """The runs, where the best actions at `states` change between them, and one flag of each kind."""
+    runs, changes, earlier = list[Run](), list[PolicyChange](), dict[str, list[str]]()
+    flags: dict[Hashable, Flag] = {}
+    # A parameter may change which states there are, so they are followed by name.
+    names, effort = [mdp.states[state] for state in states[:_MOST_FOLLOWED_STATES]], replace(effort, sharp=True)
     for value in values:
         try:
             model, asked = varied(mdp, target, name, value)
             found = answer(model, read_question(model, asked), effort)
         except OutOfTime:
-            flags.append(Flag("runs_skipped", f"The time ran out after {len(runs)} of {len(values)} runs."))
+            flags["runs"] = Flag("runs_skipped", f"The time ran out after {len(runs)} of {len(values)} runs.")
             break
         with grace(math.inf):
             runs.append(_row(found, name, value, effort.trace))
-            known = [state for state in map(model.states.find, states) if state is not None]
+            known = [state for state in map(model.states.find, names) if state is not None]
             best = View(found, known).optimal_actions() if found.status != "no_value" else {}
-        flags += [
-            Flag(flag.code, f"At {name} = {quote(value)}: {flag.message}")
-            for flag in gamma_flags(model.gamma, model.horizon)
-        ]
+        for flag in flags_of(found):
+            # Each is said once, at the first value where it holds.
+            kind = flag.code, flag.code == "gamma_not_below_one" and model.gamma == 1
+            flags.setdefault(kind, Flag(flag.code, f"At {name} = {quote(value)}: {flag.message}"))
         changes += [
             PolicyChange(between=[runs[-2].value, runs[-1].value], state=state, before=earlier[state], after=actions)
             for state, actions in best.items()
@@ -108,7 +107,6 @@ def vary(
         ]
         earlier = best
     if len(changes) > _MOST_CHANGES:
-        flags.append(
-            Flag("changes_cut", f"Only {_MOST_CHANGES} of {len(changes)} policy changes are listed. Give fewer states.")
-        )
-    return runs, changes[:_MOST_CHANGES], list({flag.code: flag for flag in reversed(flags)}.values())
+        message = f"Only {_MOST_CHANGES} of {len(changes)} policy changes are listed. Give fewer states."
+        flags["changes"] = Flag("changes_cut", message)
+    return runs, changes[:_MOST_CHANGES], list(flags.values())

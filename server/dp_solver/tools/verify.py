@@ -1,17 +1,15 @@
 """The `verify` tool."""
 
-import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from dp_solver.answers.question import Target, read_question
 from dp_solver.claims.check import Check, overall
 from dp_solver.claims.claim import Stated, read_claim
 from dp_solver.claims.judge import judge
 from dp_solver.claims.reference import Reference
+from dp_solver.claims.scoring import scoring_words
 from dp_solver.diagnoses.diagnose import diagnose
 from dp_solver.model.rules import Flag
 from dp_solver.tools import notes, pictures
@@ -21,37 +19,15 @@ from dp_solver.tools.results import ReferenceSummary, Verified
 from dp_solver.tools.workspace import Workspace, read_arguments
 
 
-def lax_flags(reference: Reference, kinds: list[str], is_learned: bool) -> list[Flag]:
-    """A standard that a table of zeros would meet."""
-    found, standard = reference.answer, reference.standard
-    sizes = {
-        "start_value": abs(found.start_value),
-        "values": found.scale,
-        "q_values": found.scale,
-        "policy": found.scale,
-    }
-    sampled = is_learned or "returns" in kinds
-    fixed = reference.ruler.fixed or 0.0
-    if (sampled and standard.margin >= 1) or (
-        not is_learned and any(0 < sizes.get(kind, math.inf) <= fixed for kind in kinds)
-    ):
-        return [
-            Flag("tolerance_uninformative", "This tolerance or margin would pass an answer of all zeros. Tighten it.")
-        ]
-    return []
-
-
 def _summary(check: Check) -> str:
     """Returns have a target of their own, so it is cited with them."""
     if check.interval is None:
         return f"{check.claim}: {check.verdict}"
-    scoring = ("discounted" if check.discounted else "undiscounted") + f", cut at {check.max_steps} steps" * bool(
-        check.max_steps
-    )
     best = f", and the best possible about {check.best_possible:.4g}" if isinstance(check.best_possible, float) else ""
     return (
         f"returns: {check.verdict}, with a mean of {check.mean:.4g} (interval {check.interval[0]:.4g} to "
-        f"{check.interval[1]:.4g}) where the target policy earns about {check.target:.4g}{best}, {scoring}"
+        f"{check.interval[1]:.4g}) where the target policy earns about {check.target:.4g}{best}, "
+        f"{scoring_words(bool(check.discounted), check.max_steps)}"
     )
 
 
@@ -63,20 +39,18 @@ def _cite(reference: Reference, checks: list[Check]) -> str:
     return f"{verdict}. {basis}, on {setting(found.mdp)}{gamma_note(found)} {signature(found)}"
 
 
-def verdict_on(reference: Reference, stated: Stated) -> Verified:
+def _verdict_on(reference: Reference, stated: Stated) -> Verified:
     found = reference.answer
-    with np.errstate(all="ignore"):
-        checks = judge(reference, stated)
+    checks = judge(reference, stated)
     diagnoses, untried = diagnose(reference, stated, checks)
-    flags = notes.flags_of(found) + lax_flags(reference, [check.claim for check in checks], stated.source is not None)
+    flags = notes.flags_of(found) + notes.lax_flags(reference, stated)
     if untried:
         flags.append(Flag("diagnoses_skipped", f"There was no time to try these diagnoses: {', '.join(untried)}."))
-    start_value = None if found.status == "no_value" else found.start_value
     result = Verified(
         verdict=overall(check.verdict for check in checks),
         checks=checks,
         diagnoses=diagnoses,
-        reference=ReferenceSummary(start_value=start_value, error_bound=found.bound, status=found.status),
+        reference=ReferenceSummary(start_value=found.claimed_start, error_bound=found.bound, status=found.status),
         flags=flags,
         model_id=found.mdp.model_id,
         citation=_cite(reference, checks),
@@ -93,7 +67,7 @@ def verify(workspace: Workspace, given: Mapping[str, Any]) -> Verified:
         mdp = workspace.build(workspace.load(arguments.mdp))
         question, stated = read_question(mdp, target, "target."), read_claim(mdp, arguments.claim, target)
         reference = Reference.of(mdp, question, arguments)
-        result = verdict_on(reference, stated)
+        result = _verdict_on(reference, stated)
     if arguments.include:
         result.drawn_by(partial(pictures.draw_verdict, reference, stated, result.checks))
     return result

@@ -8,22 +8,23 @@ from typing import Any, TypeVar
 
 from dp_solver.forms.files import Files
 from dp_solver.forms.load import Loaded, Loader, built
+from dp_solver.forms.scalars import Strict
 from dp_solver.forms.validation import parse_json, validate
 from dp_solver.model import jit
 from dp_solver.model.budget import reserve_model, within
 from dp_solver.model.mdp import MDP
 from dp_solver.tools.store import Store
 
-A = TypeVar("A")
+A = TypeVar("A", bound=Strict)
 
-LIBRARY_STORE_BYTES = 2**30
+_LIBRARY_STORE_BYTES = 2**30
 # Some hosts send every object or list as a string of JSON.
 _MAY_BE_TEXT = ("claim", "target", "textbook", "policy", "states", "vary", "include")
 
 
 def read_arguments(kind: type[A], given: Mapping[str, Any]) -> A:
     """A null argument is one that was left out."""
-    arguments = {key: value for key, value in given.items() if value is not None or key not in kind.__pydantic_fields__}  # type: ignore[attr-defined]
+    arguments = {key: value for key, value in given.items() if value is not None or key not in kind.model_fields}
     for key in _MAY_BE_TEXT:
         if isinstance(text := arguments.get(key), str) and text.lstrip().startswith(("{", "[")):
             arguments[key] = parse_json(text, key, "invalid_argument")
@@ -32,7 +33,7 @@ def read_arguments(kind: type[A], given: Mapping[str, Any]) -> A:
 
 @dataclass(frozen=True)
 class Workspace:
-    store: Store = field(default_factory=lambda: Store(LIBRARY_STORE_BYTES))
+    store: Store = field(default_factory=lambda: Store(_LIBRARY_STORE_BYTES))
     files: Files = field(default_factory=Files)
     default_seconds: float | None = None
     most_seconds: float | None = None

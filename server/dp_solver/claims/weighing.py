@@ -1,0 +1,145 @@
+"""How much each entry of a learned table counts: as often as the learner goes there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dp_solver.answers.policy import Policy
+from dp_solver.answers.tables import Numbers
+from dp_solver.claims.claim import Kind, Stated
+from dp_solver.claims.exact_checks import (
+    best_by_state,
+    claimed_numbers,
+)
+from dp_solver.claims.numbers import distance
+from dp_solver.claims.reference import Reference
+from dp_solver.engine.backup import q_values
+from dp_solver.model.arrays import Bools, Floats, sums_by
+from dp_solver.model.budget import checkpoint
+from dp_solver.model.graph import reachable
+from dp_solver.model.mdp import MDP
+
+_MOST_STEPS = 1000
+NOISE_IN_MARGINS = 4
+
+
+def _occupancy(mdp: MDP, chances: Floats) -> Floats:
+    """The expected visits to each choice in an episode, as a learner would make them."""
+    from scipy import sparse
+
+    process = mdp.process
+    taken = np.flatnonzero((chances > 0) & reachable(process, list(mdp.start), chances > 0)[process.owner])
+    states, place = np.unique(process.owner[taken], return_inverse=True)
+    acting = sparse.csr_array((chances[taken], (place, np.arange(len(taken)))), (len(states), len(taken)))
+    step = (acting @ process.matrix()[taken][:, states]).T.tocsr()
+    here = np.zeros(process.n_states)
+    here[mdp.start_arrays[0]] = mdp.start_arrays[1]
+    here, total = here[states], np.zeros(len(states))
+    for _ in range(mdp.horizon or mdp.max_steps or _MOST_STEPS):
+        checkpoint()
+        total += here
+        if (here := step @ here).sum() < 1e-4:
+            break
+    visits = np.zeros(process.n_choices)
+    visits[taken] = total[place] * chances[taken]
+    return visits
+
+
+def greedy_policy(mdp: MDP, q: Floats, among: Bools) -> Policy:
+    """The first best of these choices in each state, by a table in the model's own terms."""
+    process = mdp.process
+    score = np.where(among & ~np.isnan(q), q * mdp.sign, -np.inf)
+    best = np.flatnonzero(among & (score == best_by_state(process.first, score)[process.owner]))[::-1]
+    choices = np.full(process.n_states, -1, np.int32)
+    choices[process.owner[best]] = best
+    return Policy(choices)
+
+
+def own_policy(mdp: MDP, stated: Stated) -> Policy:
+    """Greedy for the claim's Q-table. It takes a missing entry only where the state has no other."""
+    numbers = claimed_numbers(stated, "q_values")
+    return greedy_policy(mdp, np.where(numbers.given, numbers.values, np.nan), mdp.process.every_choice())
+
+
+def _target_visits(reference: Reference, stated: Stated, kind: Kind) -> Floats:
+    """Among tied actions a learner follows its own table, and learns little of the others' paths."""
+    mdp, found, process = reference.mdp, reference.answer, reference.mdp.process
+    exploration, policy = reference.question.exploration, found.policy
+    if reference.question.policy is None and (mdp.gamma != 1 or process.reward.all()):
+        numbers = claimed_numbers(stated, kind)
+        own = numbers.values if kind == "q_values" else q_values(process, mdp.process_values(numbers.values)) * mdp.sign
+        # An entry that was never learned would win by its starting value, so closeness to the truth decides.
+        closeness = -distance(own, found.q) * mdp.sign
+        policy = greedy_policy(mdp, closeness, found.best)
+    return _occupancy(mdp, policy.chances(process, exploration))
+
+
+def _weights_of(reference: Reference, stated: Stated, kind: Kind) -> Floats:
+    mdp, owner = reference.mdp, reference.mdp.process.owner
+    if kind == "start_value":
+        return np.ones(1)
+    if stated.state_visits is None:
+        weights = _target_visits(reference, stated, kind)
+        weights = weights if kind == "q_values" else sums_by(owner, weights, mdp.n_states)
+    elif kind != "q_values":
+        weights = stated.state_visits.copy()
+    elif stated.choice_visits is not None:
+        weights = stated.choice_visits.copy()
+    else:
+        numbers = claimed_numbers(stated, kind)
+        acted = greedy_policy(mdp, numbers.values, numbers.given).chances(mdp.process, reference.question.exploration)
+        weights = stated.state_visits[owner] * acted
+    weights[reference.is_idle[owner] if kind == "q_values" else reference.is_idle] = 0.0
+    if reference.standard.scope == "given":
+        weights[~claimed_numbers(stated, kind).given] = 0.0
+    return weights
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """A learned table, with the weight of each entry that has any. A missing entry counts as wholly wrong."""
+
+    places: Bools
+    weights: Floats
+    claimed: Floats
+    given: Bools
+
+    @classmethod
+    def of(cls, reference: Reference, stated: Stated, kind: Kind) -> "Weighing":
+        return cls._by(_weights_of(reference, stated, kind), claimed_numbers(stated, kind))
+
+    @classmethod
+    def along_own_path(cls, reference: Reference, stated: Stated) -> "Weighing":
+        """A Q-table, weighted by where its own greedy policy goes."""
+        mdp, policy = reference.mdp, own_policy(reference.mdp, stated)
+        visits = _occupancy(mdp, policy.chances(mdp.process, reference.question.exploration))
+        return cls._by(visits * ~reference.is_idle[mdp.process.owner], claimed_numbers(stated, "q_values"))
+
+    @classmethod
+    def _by(cls, weights: Floats, numbers: Numbers) -> "Weighing":
+        places = weights > 0
+        return cls(places, weights[places] / (weights.sum() or 1.0), numbers.values[places], numbers.given[places])
+
+    def size(self, true: Floats) -> float:
+        return float(self.weights @ np.abs(np.nan_to_num(true[self.places], posinf=0.0, neginf=0.0)))
+
+    def error(self, true: Floats) -> float:
+        return float(self.weights @ np.where(self.given, distance(self.claimed, true[self.places]), self.size(true)))
+
+    def is_noise_around(self, true: Floats, margin: float) -> bool:
+        """Whether the errors, though large, lean to one side no more than the margin and their own scatter allow.
+
+        A bug moves values together, and leaves them close to a line through the true ones. Noise does not.
+        """
+        allowed = margin * self.size(true)
+        if not self.error(true) <= NOISE_IN_MARGINS * allowed or not np.isfinite(true[self.places]).all():
+            return False
+        true = true[self.places]
+        errors, spread = np.where(self.given, self.claimed, 0.0) - true, true - self.weights @ true
+        lean, slope = self.weights @ errors, self.weights @ (errors * spread) / (self.weights @ spread**2 or 1.0)
+        return bool(abs(lean) <= allowed + self.weights @ np.abs(errors - lean - slope * spread))
+
+    def excess(self, true: Floats, sign: int) -> float:
+        with np.errstate(invalid="ignore"):
+            above = np.fmax(sign * (self.claimed - true[self.places]), 0.0)
+        return float(self.weights @ np.where(self.given, above, 0.0))

@@ -1,0 +1,130 @@
+"""A class as one CSV: a row for each student and a column for each claim, or a row for each question."""
+
+import ast
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from dp_solver.claims.claim import KINDS
+from dp_solver.forms.sheets import NOTE_TITLES, NumberReader, column_key, open_sheet
+from dp_solver.forms.validation import parse_json
+from dp_solver.grading.work import MAX_SUBMISSION_BYTES, Questions, Work, question_named
+from dp_solver.model.refusal import Refusal, refuse
+from dp_solver.model.text import quote
+
+_STUDENT_TITLES = ("student", "student_id", "sid", "id")
+_IGNORED_TITLES = ("name", "first_name", "last_name", "full_name", "email", "email_address", "timestamp", *NOTE_TITLES)
+_LONGEST_PRINTED_CELL = 100_000
+_PLAIN_QUOTES = str.maketrans("“”‘’", "\"\"''")
+# NumPy prints "[[1. 2.] [3. 4.]]".
+_BETWEEN_NUMBERS = re.compile(r"(?<=[0-9.])\s+(?=[-+0-9])|(?<=\])\s+(?=\[)")
+
+# A column's question, if it has its own, and its kind of claim unless its cells hold whole claims.
+Column = tuple[str, str | None]
+
+
+def _read_table(cell: str, where: str) -> Any:
+    """JSON, or a list or dict as Python and NumPy print it. That is only parsed, never run."""
+    cell = cell if '"' in cell else cell.translate(_PLAIN_QUOTES)
+    try:
+        return parse_json(cell, where, "invalid_argument")
+    except Refusal as refusal:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if len(cell) <= _LONGEST_PRINTED_CELL:
+                return ast.literal_eval(cell if "," in cell else _BETWEEN_NUMBERS.sub(",", cell))
+        return refusal
+
+
+def _read_cell(cell: str, kind: str | None, where: str, numbers: NumberReader) -> Any:
+    """The claim, or the refusal that says why it could not be read."""
+    if len(cell) > MAX_SUBMISSION_BYTES:
+        return refuse("invalid_argument", where, f"It is over {MAX_SUBMISSION_BYTES // 10**6} MB.", "Send less.")
+    if cell.startswith(("{", "[")):
+        return _read_table(cell, where)
+    if kind not in ("start_value", "sweeps", "iterations"):
+        return re.split(r"[,;]?\s+", cell) if kind in ("values", "policy") else cell
+    own = NumberReader(numbers.separator, sure=dict(numbers.sure))
+    try:
+        number = own(cell)
+    except ValueError:
+        return cell
+    doubt = own.doubt()
+    return refuse("invalid_argument", where, doubt[1], "Write it with another number of decimals.") if doubt else number
+
+
+def _habits(cells: list[str], separator: str) -> NumberReader:
+    """How one row writes decimals. No other student's row has a say."""
+    numbers = NumberReader(separator)
+    for cell in cells:
+        if not cell.startswith(("{", "[")):
+            with suppress(ValueError):
+                numbers(cell)
+    # A file with semicolons comes from a spreadsheet that writes decimal commas, unless the row shows otherwise.
+    return NumberReader(separator, sure=numbers.sure or ({",": ""} if separator == ";" else {}))
+
+
+def _wide_column(title: str, questions: Questions) -> Column | None:
+    if (question := question_named(title, questions)) is not None:
+        return question, None
+    for kind in sorted(KINDS, key=len, reverse=True):
+        match = re.fullmatch(rf"(.*?)[\s._:/-]*{kind.replace('_', '[ _-]+')}", title, re.IGNORECASE)
+        if match and (question := question_named(match[1], questions)) is not None:
+            return question, kind
+    return None
+
+
+def _long_column(title: str) -> Column | None:
+    key = column_key(title)
+    return ("", key) if key in KINDS else ("", None) if key in ("claim", "answer") else None
+
+
+def _columns(titles: Mapping[int, str], is_long: bool, questions: Questions, where: str) -> dict[int, Column]:
+    columns: dict[int, Column] = {}
+    for place, title in titles.items():
+        column = _long_column(title) if is_long else _wide_column(title, questions)
+        if column in columns.values():
+            raise refuse("invalid_argument", where, f"Two columns mean {quote(title)}.", "Remove one.")
+        if column is not None:
+            columns[place] = column
+        elif column_key(title) not in _IGNORED_TITLES:
+            by_kind = f'"claim", or by a kind ({", ".join(KINDS)})'
+            by_question = f'by a question ({", ".join(map(quote, questions))}), or as "QUESTION.kind"'
+            mend = f"Title it {by_kind if is_long else by_question}, or remove it."
+            raise refuse("invalid_argument", where, f"The column {quote(title)} is unknown.", mend)
+    return columns
+
+
+def _is_header(keys: list[str]) -> bool:
+    return len(keys) > 1 and any(key in _STUDENT_TITLES for key in keys)
+
+
+def read_class_sheet(data: bytes, where: str, questions: Questions) -> list[Work]:
+    expected = 'a header with "student" and a column such as "q1.values" for each claim'
+    sheet = open_sheet(data, _is_header, where, "invalid_argument", expected, separate=True)
+    keys = [column_key(title) for title in sheet.titles]
+    who = next(keys.index(title) for title in _STUDENT_TITLES if title in keys)
+    which = keys.index("question") if "question" in keys else None
+    titles = {place: title for place, title in enumerate(sheet.titles) if title and place not in (who, which)}
+    columns, works = _columns(titles, which is not None, questions, where), dict[str, Work]()
+    work: Work | None = None
+    for number, row in enumerate(sheet.rows, sheet.header_row + 1):
+        if not any(cells := [cell.strip() for cell in row] + [""] * (len(keys) - len(row))):
+            continue
+        asked = None if which is None else question_named(cells[which], questions) or cells[which]
+        if not cells[who] and work is not None and asked and asked not in work.claims:
+            # A spreadsheet saves merged cells as one with the text and the rest empty.
+            work.notes.append(f"Row {number} names no student, and was taken to go with the row above.")
+        else:
+            student = cells[who] or f"(row {number})"
+            work = works.setdefault(student, Work(student))
+        if sheet.untitled(cells):
+            work.problem = f"Row {number} has a cell under no title. Put quotes round a cell that holds the separator."
+        numbers = _habits([cells[place] for place in columns], sheet.separator)
+        for place, (question, kind) in columns.items():
+            if cells[place]:
+                required = questions.get(question := question if asked is None else asked, [])
+                meant = kind or (required[0] if len(required) == 1 else None)
+                answer = _read_cell(cells[place], meant, f"row {number}", numbers)
+                work.enter(questions, question, answer if kind is None else {kind: answer})
+    return list(works.values())

@@ -1,0 +1,49 @@
+"""What one student handed in. Whatever is wrong with it is kept with that student."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from dp_solver.claims.claim import KINDS, Kind
+from dp_solver.forms.sheets import column_key
+
+MAX_SUBMISSION_BYTES = 20_000_000
+
+# Each question's id, with the kinds of claim that it requires.
+Questions = Mapping[str, list[Kind]]
+
+
+@dataclass
+class Work:
+    student: str
+    # Claims by question id, not yet checked. One that could not be read is the refusal that says why.
+    claims: dict[str, Any] = field(default_factory=dict)
+    # Why nothing could be read.
+    problem: str | None = None
+    # The questions that were answered twice, differently.
+    disputed: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+    def enter(self, questions: Questions, name: str, answer: Any) -> None:
+        """Add claims by kind. Where a question requires one kind, the answer may be that claim alone."""
+        question = question_named(name, questions) or name
+        required = questions.get(question, [])
+        if len(required) == 1 and answer is not None and not _is_by_kind(answer):
+            answer = {required[0]: answer}
+        earlier = self.claims.setdefault(question, answer)
+        if isinstance(earlier, Mapping) and isinstance(answer, Mapping) and earlier is not answer:
+            self.claims[question] = {**earlier, **answer}
+            if any(earlier[kind] != answer[kind] for kind in earlier.keys() & answer.keys()):
+                self.disputed.add(question)
+        elif earlier is not answer:
+            self.disputed.add(question)
+
+
+def _is_by_kind(answer: Any) -> bool:
+    return isinstance(answer, Mapping) and (not answer or any(key in KINDS for key in answer))
+
+
+def question_named(name: str, questions: Questions) -> str | None:
+    """As written, or else in another case if only one fits."""
+    alike = [name] if name in questions else [key for key in questions if column_key(key) == column_key(name)]
+    return alike[0] if len(alike) == 1 else None

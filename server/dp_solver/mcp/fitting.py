@@ -1,0 +1,85 @@
+"""Fitting a result into what hosts will show."""
+
+import json
+from typing import Any
+
+from dp_solver.model.text import shorten
+
+MAX_RESULT_CHARACTERS = 29_000
+
+_BY_STATE = ("values", "policy", "bias", "q_values", "optimal_actions")
+
+
+def compact(result: Any) -> str:
+    return json.dumps(result, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def _keep_states(result: dict[str, Any], count: int) -> None:
+    names = list(result["values"])[:count]
+    holders = [
+        (result, _BY_STATE),
+        (result.get("exact", {}), ("values",)),
+        *((stage, ("policy",)) for stage in result.get("stages", ())),
+    ]
+    for holder, keys in holders:
+        for key in holder.keys() & keys:
+            holder[key] = {name: holder[key][name] for name in names if name in holder[key]}
+
+
+def _thinned(steps: list[Any]) -> list[Any]:
+    return steps[:-1:2] + steps[-1:] if len(steps) > 2 else []
+
+
+def _halve_largest_part(result: dict[str, Any]) -> bool:
+    """False if there is nothing left to halve."""
+    runs, count = result.get("runs", []), len(result["values"])
+    sizes = {key: len(compact(result[key])) for key in ("trace", "stages", "policy_changes", "grid") if result.get(key)}
+    sizes |= {"runs": len(compact(runs))} if len(runs) > 1 or any(run.get("trace") for run in runs) else {}
+    sizes |= {"start": len(compact(result["start"]))} if isinstance(result["start"], dict) and result["start"] else {}
+    sizes |= {"states": len(compact([result.get(key) for key in (*_BY_STATE, "exact")]))} if count else {}
+    match max(sizes, key=sizes.__getitem__, default=None):
+        case None:
+            return False
+        case "states":
+            _keep_states(result, min(count * 3 // 4, count * MAX_RESULT_CHARACTERS // sizes["states"] + 1))
+        case "start":
+            result["start"] = dict(list(result["start"].items())[: len(result["start"]) // 2])
+        case "grid":
+            del result["grid"]
+        case "trace":
+            result["trace"] = _thinned(result["trace"])
+        case "runs" if any(run.get("trace") for run in runs):
+            for run in runs:
+                run["trace"] = _thinned(run["trace"])
+        case key:
+            result[key] = result[key][: len(result[key]) // 2]
+    return True
+
+
+def _shortened(item: Any, most: int) -> Any:
+    if isinstance(item, dict):
+        return {key: value if key == "citation" else _shortened(value, most) for key, value in item.items()}
+    if isinstance(item, list):
+        return [_shortened(part, most) for part in item[:10]]
+    return shorten(item, most) if isinstance(item, str) else item
+
+
+def fit(result: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """The result and its text. A long one loses states and steps, never digits, and says so."""
+    if len(text := compact(result)) <= MAX_RESULT_CHARACTERS:
+        return result, text
+    message = "The result was cut to fit. Ask again by id for other states, or use the command line's --out."
+    result["flags"].append({"code": "result_cut", "message": message})
+    if "values" in result:
+        result["truncated"] = True
+        # Part of a fraction would be a wrong number.
+        if len(result.get("exact", {}).get("start_value") or "") > MAX_RESULT_CHARACTERS // 2:
+            result["exact"] = {"start_value": None, "values": {}}
+        if isinstance(result["start"], str):
+            result["start"] = shorten(result["start"], 1000)
+        while len(compact(result)) > MAX_RESULT_CHARACTERS and _halve_largest_part(result):
+            pass
+    for most in (1000, 200, 50):
+        if len(compact(result)) > MAX_RESULT_CHARACTERS:
+            result = _shortened(result, most) | ({"exact": result["exact"]} if "exact" in result else {})
+    return result, compact(result)

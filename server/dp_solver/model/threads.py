@@ -1,0 +1,59 @@
+"""Sharing ranges of work among threads, in a way that cannot change the result."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import TypeVar
+
+R = TypeVar("R")
+
+
+@cache
+def thread_count() -> int:
+    """DP_SOLVER_THREADS, or the cores that this process may use."""
+    if (given := os.environ.get("DP_SOLVER_THREADS", "")).isdigit():
+        return max(1, int(given))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, thread_count() - 1), "dp-solver")
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child inherits the pool and none of its threads.
+    os.register_at_fork(after_in_child=_workers.cache_clear)
+
+
+def in_parallel(task: Callable[[int, int], R], cuts: list[int]) -> list[R]:
+    """`task(lo, hi)` for each range between `cuts`, in order. The cuts, not the threads, decide the result."""
+    count = len(cuts) - 1
+    if count == 1:
+        return [task(cuts[0], cuts[1])]
+    results: dict[int, R] = {}
+    waiting = list(range(count - 1, -1, -1))
+
+    def take() -> int | None:
+        try:
+            return waiting.pop()
+        except IndexError:
+            return None
+
+    def work() -> None:
+        while (part := take()) is not None:
+            results[part] = task(cuts[part], cuts[part + 1])
+
+    # The caller works too, so a busy pool never holds it up.
+    helpers = [_workers().submit(copy_context().run, work) for _ in range(min(count, thread_count()) - 1)]
+    try:
+        work()
+    except BaseException:
+        waiting.clear()
+        raise
+    for future in helpers:
+        if not future.cancel():
+            future.result()
+    return [results[part] for part in range(count)]
