@@ -5,9 +5,8 @@ length but crawls where mixing is slow. Correction is the reverse.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from dp_solver.engine.run import NOISE, SMALL_TRANSITIONS, Run, Tally, Tolerance
 from dp_solver.model.arrays import Bools, Floats, Indices, Ints, Rows, largest_finite
 from dp_solver.model.graph import Incoming, predecessors
 from dp_solver.model.jit import batches, helper, kernel, signed, unsigned
+from dp_solver.model.process import Process
 from dp_solver.model.transforms import follow, with_rewards
 from dp_solver.proof.advantage import NO_OFFSET, Precision, advantage, precision_of
 from dp_solver.proof.total import Fence
@@ -98,6 +98,13 @@ def _excesses(rows: Rows, precision: Precision, x: Floats, none: Floats, side: f
             excess[c] = side * d + 2 * e
 
 
+def excesses(process: Process, x: Floats, side: float) -> Floats:
+    """By how much each choice fails the checker's test on that side, with room for the rounding of an offset."""
+    excess = np.empty(process.n_choices)
+    _excesses(process.rows, precision_of(process), x, NO_OFFSET, side, excess)
+    return excess
+
+
 @dataclass(frozen=True)
 class Fencing:
     """The ways to fence the run's values on one side. Each returns None where it does not apply or did not finish."""
@@ -140,36 +147,46 @@ class Fencing:
             left -= done
         return Fence(moved, np.zeros(len(moved)))
 
-    def correct(self) -> Fence | None:
-        """Solve for the offset, as the values of the same model with rewards d + 2e + a little."""
-        values, process = self.run.values, self.run.process if self.side > 0 else follow(self.run.process, self.policy)
-        excess, little = np.empty(process.n_choices), max(self.worst, 0.0) / 4 + 1e-290
-        _excesses(process.rows, precision_of(process), values, NO_OFFSET, self.side, excess)
-        policy = self.policy.copy() if self.side > 0 else process.first_choices()
+    def _offset(self, process: Process, little: float) -> Floats | None:
+        """The values of the same model with rewards d + 2e + a little."""
         run = replace(
             self.run,
-            process=with_rewards(process, excess + little),
-            values=np.zeros(len(values)),
+            process=with_rewards(process, excesses(process, self.run.values, self.side) + little),
+            values=np.zeros(process.n_states),
             target=Tolerance(little / 2),
             tally=Tally(),
             traced=None,
-            policy=policy,
+            policy=self.policy.copy() if self.side > 0 else process.first_choices(),
         )
-        for _ in reordered_policy_iteration(run, most_rounds=_CORRECTION_ROUNDS):
-            return Fence(values, self.side * run.values) if run.residual <= 0.6 * little else None
-        return None
+        next(reordered_policy_iteration(run, most_rounds=_CORRECTION_ROUNDS), None)
+        return self.side * run.values if run.residual <= 0.6 * little else None
+
+    def correct(self, width: float) -> Fence | None:
+        """Solve for the offset. What is added counts at every step to the end, so it may need cutting."""
+        process = self.run.process if self.side > 0 else follow(self.run.process, self.policy)
+        if (offset := self._offset(process, little := max(self.worst, 0.0) / 4 + 1e-290)) is None:
+            return None
+        if largest_finite(offset) > width and not self._can_improve:
+            finer = self._offset(process, little * max(1e-6, width / largest_finite(offset) / 10))
+            offset = offset if finer is None else finer
+        return Fence(self.run.values, offset)
+
+    @cached_property
+    def _can_improve(self) -> bool:
+        return self.worst > 1000 * NOISE * largest_finite(self.run.values)
 
     def narrowest(self, width: float, slow_mixing: bool) -> Fence | None:
         """The first fence within `width` of v, or else the narrowest. A wide one will do if v can still be improved."""
         short, long = partial(self.repair, width, 60), partial(self.repair, width, 3000)
-        ways: list[Callable[[], Fence | None]] = [self.correct, long] if slow_mixing else [short, self.correct, long]
+        ways = [partial(self.correct, width)] if slow_mixing else [short, partial(self.correct, width)]
+        # From below, a policy that needs a long repair is one that should be replaced.
+        ways += [long] if self.side > 0 else []
         best, least = None, math.inf
         for way in ways:
             if (fence := way()) is not None:
                 distance = largest_finite(fence.base - self.run.values + fence.offset)
                 if distance < least:
                     best, least = fence, distance
-                can_improve = self.worst > 1000 * NOISE * largest_finite(self.run.values)
-                if least <= (1000 * width if can_improve else width):
+                if least <= (1000 * width if self._can_improve else width):
                     break
         return best

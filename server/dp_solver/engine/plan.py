@@ -29,6 +29,8 @@ _SHORT_SIGHTED_GAMMA = 0.9
 # Ordered sweeps need about 25 where motion has a direction. Many more means diffusion, which a linear solve suits.
 _PATIENCE_WITH_SWEEPS = 45
 _WIDEST_ORDERED_STATE = 64
+# More than this is a sign of near-ties, for which `hurry.py` takes over.
+_MOST_UNDISCOUNTED_ROUNDS = 30
 
 
 def _is_goal_directed(profile: Profile) -> bool:
@@ -54,7 +56,7 @@ def _policy_iteration(run: Run, profile: Profile) -> Iterator[None]:
     large = profile.n_transitions > SMALL_TRANSITIONS
     if large and profile.gamma < 1 and has_many_actions(profile.n_states, profile.n_choices):
         yield from shortlisted(run, policy_iteration)
-    yield from reordered_policy_iteration(run)
+    yield from reordered_policy_iteration(run, _MOST_UNDISCOUNTED_ROUNDS if profile.gamma == 1 else math.inf)
 
 
 def _ordered_sweeps(run: Run, profile: Profile, most_sweeps: float) -> Iterator[None]:

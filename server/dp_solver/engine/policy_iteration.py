@@ -14,8 +14,6 @@ from dp_solver.model.budget import OutOfTime
 from dp_solver.model.process import Process
 from dp_solver.model.transforms import renumber
 
-_FORCING = 0.2
-
 
 def _first_policy(run: Run) -> None:
     process = run.process
@@ -40,7 +38,7 @@ def policy_iteration(run: Run, most_rounds: float = np.inf) -> Iterator[None]:
     evaluator, watch, previous = Evaluator(run, process), Watch(), None
     in_place, small = _improves_in_place(process), process.n_transitions <= SMALL_TRANSITIONS
     spare = run.values if in_place else np.empty(process.n_states)
-    reduction, backward = _FORCING, True
+    reduction, backward = run.forcing, True
     for rounds in count(1):
         if process.gamma == 1 and run.may_loop:
             make_ending(process, run.policy, previous)
@@ -62,7 +60,7 @@ def policy_iteration(run: Run, most_rounds: float = np.inf) -> Iterator[None]:
         if watch.stalled(change.size, 1, patience) or rounds >= most_rounds:
             return
         finish = 0.2 * run.goal(change.largest) / max(change.size, 1e-300)
-        reduction = min(_FORCING, max(finish, 1e-10 if change.switched == 0 else _FORCING))
+        reduction = min(run.forcing, max(finish, 1e-10 if change.switched == 0 else run.forcing))
 
 
 def reordered_policy_iteration(run: Run, most_rounds: float = np.inf) -> Iterator[None]:

@@ -1,16 +1,18 @@
 """Solving with gamma = 1: classify the states, solve the finite ones, and fence the answer from both sides."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from dp_solver.engine.fences import Fencing
+from dp_solver.engine.hurry import hurried
 from dp_solver.engine.plan import propose
 from dp_solver.engine.proper import make_ending
 from dp_solver.engine.relative_values import settle_gain_signs
-from dp_solver.engine.run import NOISE, SMALL_TRANSITIONS, Run, Tolerance
+from dp_solver.engine.run import NOISE, SMALL_TRANSITIONS, Algorithm, Run, Tolerance
 from dp_solver.engine.solution import Request, Solution, drive, unproven
 from dp_solver.model.arrays import Floats, Ints, largest_finite
 from dp_solver.model.budget import grace
@@ -25,6 +27,8 @@ from dp_solver.proof.total import Fence, prove_total
 
 # The error is about the residual times the steps to the end, which are not yet known. This is a first guess at them.
 _GUESSED_STEPS = 5000
+# A bound this many tolerances wide will not be mended by a smaller residual.
+_LOST_IN_WIDTHS = 1000
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,8 @@ def classify_total(process: Process) -> Classes:
 class _Certifier:
     def __init__(self, part: FinitePart, run: Run, tolerance: Tolerance) -> None:
         self._part, self._run, self._tolerance = part, run, tolerance
-        self._first_try = True
+        self._first_try, self._is_lost = True, False
+        self._hurried: Fence | None = None
 
     @cached_property
     def _least_reward(self) -> float:
@@ -74,7 +79,7 @@ class _Certifier:
             return 0.0
         return float(np.where(reward > 0, reward, high).min() if high else np.where(reward < 0, reward, low).max())
 
-    def _fences(self, backup: Backup, width: float) -> list[Fence | None]:
+    def _fences(self, backup: Backup, width: float) -> tuple[Fence | None, Fence | None]:
         """The lower, then the upper. The backup's policy is made to end if it does not."""
         run, policy = self._run, backup.policy
         sides = [
@@ -87,31 +92,59 @@ class _Certifier:
         size = largest_finite(run.values)
         can_improve = backup.residual > 1000 * NOISE * size
         if all(fence and largest_finite(fence.offset) <= width * (100 if can_improve else 1) for fence in scaled):
-            return scaled
+            return scaled[0], scaled[1]
         if run.may_loop:
             make_ending(run.process, policy)
         slow = "policy_iteration" in run.tally.methods[1:] or run.tally.sweeps > 200
         run.components()
         if run.process.n_transitions <= SMALL_TRANSITIONS:
-            return [side.narrowest(width, slow) for side in sides]
-        return in_parallel(lambda place, _: sides[place].narrowest(width, slow), [0, 1, 2])
+            return sides[0].narrowest(width, slow), sides[1].narrowest(width, slow)
+        lower, upper = in_parallel(lambda place, _: sides[place].narrowest(width, slow), [0, 1, 2])
+        return lower, upper
 
-    def check(self) -> Proof:
-        part, run = self._part, self._run
-        if not np.abs(run.values).max() < LARGEST_VALUE:
-            run.values = np.zeros(len(run.values))
-        # A near-tie can cost a little on each of very many steps, so one is allowed only where a retry is cheap.
-        generous = self._first_try and run.process.n_transitions <= SMALL_TRANSITIONS
-        self._first_try, values = False, run.values
-        backup = back_up(run.process, values, min(4 * run.residual, run.target.absolute) if generous else 0.0)
-        lower, upper = self._fences(backup, width := self._tolerance.at(values))
+    def _prove(self, lower: Fence | None, upper: Fence | None, policy: Ints, residual: float) -> Proof:
+        part, values = self._part, self._run.values
         if upper is None or lower is None:
-            return self._unproven(values, backup.policy)
+            return self._unproven(values, policy)
         above, below = upper.base - values + upper.offset, lower.base - values + lower.offset
-        if max(largest_finite(above), largest_finite(below)) > width / 2:
+        if max(largest_finite(above), largest_finite(below)) > self._tolerance.at(values) / 2:
             values = values + (above + below) / 2
         lower, upper = (Fence(part.spread(fence.base), part.spread(fence.offset)) for fence in (lower, upper))
-        return prove_total(part.classes, lower, upper, part.expand(backup.policy), part.spread(values), backup.residual)
+        return prove_total(part.classes, lower, upper, part.expand(policy), part.spread(values), residual)
+
+    def check(self) -> Proof:
+        run = self._run
+        if not np.abs(run.values).max() < LARGEST_VALUE:
+            run.values = np.zeros(len(run.values))
+        width = self._tolerance.at(run.values)
+        if self._hurried is not None:
+            backup = back_up(run.process, run.values)
+            upper = Fencing(run, run.last_policy(), 1.0, backup.high, 0.0).narrowest(width, slow_mixing=False)
+            return self._prove(self._hurried, upper, run.last_policy(), backup.residual)
+        # A near-tie can cost a little on each of very many steps, so one is allowed only where a retry is cheap.
+        generous = self._first_try and run.process.n_transitions <= SMALL_TRANSITIONS
+        backup = back_up(run.process, run.values, min(4 * run.residual, run.target.absolute) if generous else 0.0)
+        proof = self._prove(*self._fences(backup, width), backup.policy, backup.residual)
+        self._first_try, self._is_lost = False, not proof.error <= _LOST_IN_WIDTHS * width
+        return proof
+
+    def proposals(self, algorithm: Algorithm | None) -> Iterator[None]:
+        """The method's own. If it gives up, or its policy cannot be fenced, hurried ones."""
+        run = self._run
+        for _ in propose(run, algorithm):
+            yield
+            if self._is_lost:
+                break
+        else:
+            if run.residual <= 1e4 * NOISE * largest_finite(run.values):
+                yield
+            elif algorithm in ("value_iteration", "modified_policy_iteration"):
+                return
+        for lower in hurried(run):
+            self._hurried = lower
+            # The offset is nearly all that the last charge cost, and a hundred times what this one does.
+            if largest_finite(lower.offset) <= self._tolerance.at(run.values):
+                yield
 
     def _unproven(self, values: Floats, policy: Ints) -> Proof:
         part = self._part
@@ -134,6 +167,6 @@ def solve_total(process: Process, request: Request) -> Solution:
     )
     run.flow, run.incoming, run.may_loop = part.classes.strong, part.classes.incoming, part.classes.may_loop
     certifier = _Certifier(part, run, request.tolerance)
-    proposals = propose(run, request.algorithm)
+    proposals = certifier.proposals(request.algorithm)
     proof, stopped_by = drive(run, proposals, certifier.check, certifier.fallback, request.tolerance)
     return Solution(proof, "total_reward_certificate", stopped_by, request.tally, part.classes)

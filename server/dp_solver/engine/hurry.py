@@ -1,0 +1,40 @@
+"""At gamma = 1: policy iteration with a small charge on every step, lowered a hundredfold at a time.
+
+Where moving is free, near-ties abound, and a greedy policy may take 10^20 steps to end. Its values are then beyond
+doubles. The charge rules such policies out, and is just the slack that the checker's lower test asks for.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dp_solver.engine.fences import excesses
+from dp_solver.engine.policy_iteration import policy_iteration
+from dp_solver.engine.proper import ending_policy
+from dp_solver.engine.run import Run, Tolerance
+from dp_solver.model.arrays import largest_finite
+from dp_solver.model.transforms import with_rewards
+from dp_solver.proof.total import Fence
+
+_FIRST_CHARGE, _LAST_CHARGE, _FALL = 1e-4, 1e-26, 100
+# A loose solve can overshoot, and lead to a slow policy after all.
+_FORCING = 1e-3
+
+
+def hurried(run: Run) -> Iterator[Fence]:
+    """Rising vectors below what `run.policy` earns. Each is solved for as an offset from the one before."""
+    process = run.process
+    base, policy, unit = np.zeros(process.n_states), ending_policy(process), largest_finite(process.reward)
+    charge = _FIRST_CHARGE * unit
+    while charge > _LAST_CHARGE * unit:
+        charged = with_rewards(process, -excesses(process, base, -1.0) - charge)
+        stage = replace(run, process=charged, values=np.zeros(len(base)), policy=policy, traced=None)
+        stage.target, stage.forcing = Tolerance(charge / 2), _FORCING
+        next(policy_iteration(stage), None)
+        if not stage.residual <= charge / 2:
+            return
+        run.values, run.policy, run.residual = base + stage.values, policy.copy(), charge
+        run.note(0, largest_finite(stage.values))
+        yield Fence(base, stage.values)
+        base, charge = run.values, charge / _FALL
