@@ -5,12 +5,15 @@ import threading
 
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 import dp_solver
 from benchmarks import workloads
 from benchmarks.timing import as_mdp
+from dp_solver.engine import fences
+from dp_solver.engine.run import Run, Tolerance
 from dp_solver.model.budget import Budget, Cancelled, spending
 from tests.models import ALGORITHMS, codes, rows
 
@@ -64,6 +67,22 @@ def test_an_undiscounted_lake(side, seed, algorithm):
         assert dp_solver.verify(mdp, {"policy": result.policy_array}).verdict == "pass"
 
 
+@pytest.mark.parametrize(
+    ("side", "floor", "seed", "slip"),
+    [(32, 0.95, 1, 2 / 3), (50, 0.9, 1, 2 / 3), (24, 0.9, 5, 0.2), (24, 0.9, 0, 0.2), (50, 0.8, 1, 0.2)],
+)
+def test_a_lake_whose_greedy_policies_hardly_ever_end(side, floor, seed, slip):
+    params = {"map": generate_random_map(side, floor, seed), "slip": slip}
+    result = dp_solver.solve({"preset": "frozen_lake", "params": params, "gamma": 1})
+    assert (result.status, result.report.guarantee) == ("converged", "total_reward_certificate")
+    process = result.mdp.process
+    moves, acts, within_steps = process.matrix(), ~process.is_terminal, np.zeros(process.n_states)
+    for _ in range(30_000):
+        within_steps[acts] = (process.reward + moves @ within_steps).reshape(-1, 4).max(1)
+    assert (within_steps <= result.value_array + result.error_bound + 1e-12).all()
+    assert np.abs(result.value_array - within_steps).max() < 1e-4
+
+
 def test_a_ladder_of_end_components_is_peeled_in_few_rounds():
     dynamics = {
         "state": [{"name": "rung", "min": 0, "max": 50_000}, {"name": "side", "min": 0, "max": 1}],
@@ -78,8 +97,8 @@ def test_a_ladder_of_end_components_is_peeled_in_few_rounds():
     assert abs(result.start_value - 0.75) <= result.error_bound + 1e-15
 
 
-def test_a_long_random_walk():
-    n = 5000
+@pytest.mark.parametrize("n", [5000, 20_000])
+def test_a_long_random_walk(n):
     walk = {
         "state": [{"name": "x", "min": 0, "max": n}],
         "action": [{"name": "a", "values": [0]}],
@@ -194,20 +213,46 @@ def test_a_cancelled_solve_stops(arguments):
         dp_solver.solve({"preset": "gridworld", "params": {"size": 300}}, **arguments)
 
 
-def test_the_gain_of_a_long_queue():
+def controlled_queue(capacity, **settings):
+    dynamics = {
+        "state": [{"name": "q", "min": 0, "max": capacity}],
+        "action": [{"name": "a", "min": 0, "max": 2}],
+        "let": {"mu": [0.2, 0.35, 0.6]},
+        "random": [{"name": "e", "values": [-1, 1, 0], "probs": ["mu[a]", 0.3, "0.7 - mu[a]"]}],
+        "next": {"q": f"clip(q + e, 0, {capacity})"},
+        "cost": "q + 20 * mu[a]",
+    }
+    return dp_solver.solve({"dynamics": dynamics, **settings})
+
+
+@pytest.mark.parametrize("capacity", [60, 5000, 20_000])
+def test_the_gain_of_a_long_queue(capacity):
     """Its bias is millions of times its gain. Jobs almost never pile up, so a short queue has the same gain."""
+    result = controlled_queue(capacity, criterion="average")
+    assert result.status == "converged"
+    assert abs(result.start_value - 8.5) <= result.error_bound + 1e-12
+    assert result.report.iterations < 200
 
-    def queue(capacity):
-        dynamics = {
-            "state": [{"name": "q", "min": 0, "max": capacity}],
-            "action": [{"name": "a", "min": 0, "max": 2}],
-            "let": {"mu": [0.2, 0.35, 0.6]},
-            "random": [{"name": "e", "values": [-1, 1, 0], "probs": ["mu[a]", 0.3, "0.7 - mu[a]"]}],
-            "next": {"q": f"clip(q + e, 0, {capacity})"},
-            "cost": "q + 20 * mu[a]",
-        }
-        return dp_solver.solve({"criterion": "average", "dynamics": dynamics})
 
-    for result in (queue(60), queue(5000)):
-        assert result.status == "converged"
-        assert abs(result.start_value - 8.5) <= result.error_bound + 1e-12
+@pytest.mark.parametrize("gamma", [0.9999, 0.999999])
+def test_policy_iteration_does_not_wander_at_a_weak_discount(gamma):
+    short, long = controlled_queue(100, gamma=gamma), controlled_queue(20_000, gamma=gamma)
+    assert short.status == long.status == "converged"
+    assert abs(short.start_value - long.start_value) <= short.error_bound + long.error_bound + 1e-9
+    assert long.report.iterations < 200
+
+
+def test_a_repair_can_be_stopped_soon_after_it_starts(monkeypatch):
+    """Nothing can stop a kernel midway, and its first calls are interpreted."""
+    backups, push_out = [], fences._push_out
+
+    def counted(*arguments):
+        backups.append((result := push_out(*arguments))[1])
+        return result
+
+    monkeypatch.setattr(fences, "_push_out", counted)
+    process = dp_solver.load(haddad_monmege(40, steps=True)).process
+    run = Run(process, np.zeros(process.n_states), Tolerance(1e-6))
+    assert fences.Fencing(run, process.first_choices(), 1.0, 1e-9, 0.0).repair(1e-6, 3000) is None
+    assert all(done <= 20_000 + 3 * sum(backups[:call]) for call, done in enumerate(backups))
+    assert sum(backups) >= 300_000

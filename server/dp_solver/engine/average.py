@@ -4,6 +4,7 @@ Every run ends up in an end component, so each one's gain is bracketed alone. Wh
 problem whose only rewards are those gains, paid on settling. The two errors add.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -51,10 +52,11 @@ def _extend_bias(process: Process, gain: Floats, bias: Floats, settled: Bools, a
     bias[~settled] = 0.0
     passing = with_rewards(passing, q_values(passing, bias) - gain[passing.owner])
     run = Run(passing, np.zeros(len(bias)), Tolerance(0.0, 1e-10))
-    next(policy_iteration(run, most_rounds=100), None)
-    assert run.policy is not None
-    bias += run.values
-    policy[~passing.is_terminal] = source[run.policy[run.policy >= 0]]
+    # The gain does not depend on it.
+    with suppress(OutOfTime):
+        next(policy_iteration(run, most_rounds=100, impatient=True), None)
+        bias += run.values
+        policy[~passing.is_terminal] = source[run.last_policy()[~passing.is_terminal]]
 
 
 def _route(

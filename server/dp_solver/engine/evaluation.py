@@ -14,7 +14,7 @@ from dp_solver.model.transforms import follow
 _LU_TRANSITIONS = 5_000
 # Past this its fill can exhaust time and memory.
 _LU_FALLBACK_STATES, _EXPANDING_LU_FALLBACK_STATES = 300_000, 5_000
-_MOST_ITERATIONS = 150
+_MOST_ITERATIONS = 500
 # Moving dropped fill to the diagonal halves the iterations on a diffusion, but can break down. Without it none does.
 _OMEGAS = (0.7, 0.0)
 
@@ -66,11 +66,14 @@ class Evaluator:
             if values is not None and (used < _MOST_ITERATIONS or self._halves(policy, values, before)):
                 run.values[:] = values
                 return True
-            most_factored = _EXPANDING_LU_FALLBACK_STATES if run.expands() else _LU_FALLBACK_STATES
-            if len(self._omegas) == 1 and len(policy) > most_factored:
+            if len(self._omegas) == 1 and not self._can_factor():
                 return True
             self._omegas.pop(0)
         return False
+
+    def _can_factor(self) -> bool:
+        most = _EXPANDING_LU_FALLBACK_STATES if self._run.expands() else _LU_FALLBACK_STATES
+        return self._process.n_states <= most
 
     def _halves(self, policy: Ints, values: Floats, before: float) -> bool:
         """Whether these values' residual is under half of `before`, or too near rounding to be."""

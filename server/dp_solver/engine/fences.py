@@ -12,7 +12,7 @@ import numpy as np
 
 from dp_solver.engine.backup import NO_POLICY
 from dp_solver.engine.ordering import leaving_weight
-from dp_solver.engine.policy_iteration import reordered_policy_iteration
+from dp_solver.engine.policy_iteration import policy_iteration, reordered
 from dp_solver.engine.run import NOISE, SMALL_TRANSITIONS, Run, Tally, Tolerance
 from dp_solver.model.arrays import Bools, Floats, Indices, Ints, Rows, largest_finite
 from dp_solver.model.graph import Incoming, predecessors
@@ -23,6 +23,7 @@ from dp_solver.proof.advantage import NO_OFFSET, Precision, advantage, precision
 from dp_solver.proof.total import Fence
 
 _CORRECTION_ROUNDS = 60
+_SHORT_REPAIR_SWEEPS, LONG_REPAIR_SWEEPS = 60, 3000
 # A component that needs more passes than this is worth a list of predecessors, to revisit only what moved.
 _PLAIN_PASSES = 6
 _NOT_LISTED = np.empty(0, np.uint32), np.empty(0, np.uint32)
@@ -158,7 +159,7 @@ class Fencing:
             traced=None,
             policy=self.policy.copy() if self.side > 0 else process.first_choices(),
         )
-        next(reordered_policy_iteration(run, most_rounds=_CORRECTION_ROUNDS), None)
+        next(reordered(run, partial(policy_iteration, most_rounds=_CORRECTION_ROUNDS)), None)
         return self.side * run.values if run.residual <= 0.6 * little else None
 
     def correct(self, width: float) -> Fence | None:
@@ -173,20 +174,21 @@ class Fencing:
 
     @cached_property
     def _can_improve(self) -> bool:
-        return self.worst > 1000 * NOISE * largest_finite(self.run.values)
+        return self.worst > 100 * NOISE * largest_finite(self.run.values)
 
     def narrowest(self, width: float, slow_mixing: bool) -> Fence | None:
         """The first fence within `width` of v, or else the narrowest. A wide one will do if v can still be improved."""
-        short, long = partial(self.repair, width, 60), partial(self.repair, width, 3000)
-        ways = [partial(self.correct, width)] if slow_mixing else [short, partial(self.correct, width)]
+        short, correct = partial(self.repair, width, _SHORT_REPAIR_SWEEPS), partial(self.correct, width)
+        ways = [correct] if slow_mixing else [short, correct]
         # From below, a policy that needs a long repair is one that should be replaced.
-        ways += [long] if self.side > 0 else []
+        ways += [partial(self.repair, width, LONG_REPAIR_SWEEPS)] if self.side > 0 else []
         best, least = None, math.inf
         for way in ways:
             if (fence := way()) is not None:
                 distance = largest_finite(fence.base - self.run.values + fence.offset)
                 if distance < least:
                     best, least = fence, distance
-                if least <= (1000 * width if self._can_improve else width):
+                # Most of a correction's distance is v's own error, and the other fence moves by as much.
+                if least <= (1000 * width if self._can_improve or way is correct else width):
                     break
         return best

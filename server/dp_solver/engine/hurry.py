@@ -18,8 +18,6 @@ from dp_solver.model.transforms import with_rewards
 from dp_solver.proof.total import Fence
 
 _FIRST_CHARGE, _LAST_CHARGE, _FALL = 1e-4, 1e-26, 100
-# A loose solve can overshoot, and lead to a slow policy after all.
-_FORCING = 1e-3
 
 
 def hurried(run: Run) -> Iterator[Fence]:
@@ -30,7 +28,7 @@ def hurried(run: Run) -> Iterator[Fence]:
     while charge > _LAST_CHARGE * unit:
         charged = with_rewards(process, -excesses(process, base, -1.0) - charge)
         stage = replace(run, process=charged, values=np.zeros(len(base)), policy=policy, traced=None)
-        stage.target, stage.forcing = Tolerance(charge / 2), _FORCING
+        stage.target = Tolerance(charge / 2)
         next(policy_iteration(stage), None)
         if not stage.residual <= charge / 2:
             return

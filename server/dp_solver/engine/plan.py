@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 from dp_solver.engine.component_sweeps import component_sweeps
 from dp_solver.engine.linear_program import linear_program
 from dp_solver.engine.modified_policy_iteration import modified_policy_iteration
-from dp_solver.engine.policy_iteration import policy_iteration, reordered_policy_iteration
+from dp_solver.engine.policy_iteration import policy_iteration, reordered
 from dp_solver.engine.profile import Profile
 from dp_solver.engine.run import SMALL_TRANSITIONS, Algorithm, Run
 from dp_solver.engine.shortlist import has_many_actions, shortlisted
@@ -29,8 +30,6 @@ _SHORT_SIGHTED_GAMMA = 0.9
 # Ordered sweeps need about 25 where motion has a direction. Many more means diffusion, which a linear solve suits.
 _PATIENCE_WITH_SWEEPS = 45
 _WIDEST_ORDERED_STATE = 64
-# More than this is a sign of near-ties, for which `hurry.py` takes over.
-_MOST_UNDISCOUNTED_ROUNDS = 30
 
 
 def _is_goal_directed(profile: Profile) -> bool:
@@ -56,7 +55,8 @@ def _policy_iteration(run: Run, profile: Profile) -> Iterator[None]:
     large = profile.n_transitions > SMALL_TRANSITIONS
     if large and profile.gamma < 1 and has_many_actions(profile.n_states, profile.n_choices):
         yield from shortlisted(run, policy_iteration)
-    yield from reordered_policy_iteration(run, _MOST_UNDISCOUNTED_ROUNDS if profile.gamma == 1 else math.inf)
+    # At gamma = 1 a relapse is a sign of near-ties, for which `hurry.py` takes over.
+    yield from reordered(run, partial(policy_iteration, impatient=profile.gamma == 1))
 
 
 def _ordered_sweeps(run: Run, profile: Profile, most_sweeps: float) -> Iterator[None]:

@@ -9,19 +9,30 @@ import numpy as np
 from dp_solver.engine.backup import myopic, sweep
 from dp_solver.engine.evaluation import Evaluator
 from dp_solver.engine.proper import ending_policy, make_ending
-from dp_solver.engine.run import NOISE, SMALL_TRANSITIONS, Run, Watch
+from dp_solver.engine.run import NOISE, SMALL_TRANSITIONS, Method, Run, Watch
+from dp_solver.model.arrays import largest_finite
 from dp_solver.model.budget import OutOfTime
 from dp_solver.model.process import Process
 from dp_solver.model.transforms import renumber
 
+_ROUNDS_BEFORE_TIGHTENING, _TIGHTEST_FORCING = 4, 1e-6
+_RELAPSE = 30
+
+
+def _usual_forcing(gamma: float) -> float:
+    """The share of the residual that an iterative solve may leave. The weaker the discount, the more error it hides."""
+    return min(0.2, max(200 * (1 - gamma), 1e-3))
+
 
 def _first_policy(run: Run) -> None:
     process = run.process
-    if run.residual < np.inf:
+    # Undiscounted, a policy that is greedy for rough values can take far longer to end than one that just heads there.
+    if run.residual < (np.inf if process.gamma < 1 else largest_finite(process.reward)):
         run.policy = np.full(process.n_states, -1, np.int32)
         sweep(process, run.values, np.empty(process.n_states), run.policy)
     else:
         run.policy = myopic(process)[1] if process.gamma < 1 else ending_policy(process)
+        run.values.fill(0.0)
 
 
 def _improves_in_place(process: Process) -> bool:
@@ -29,16 +40,18 @@ def _improves_in_place(process: Process) -> bool:
     return process.n_transitions <= max(20 * process.n_states, SMALL_TRANSITIONS)
 
 
-def policy_iteration(run: Run, most_rounds: float = np.inf) -> Iterator[None]:
+def policy_iteration(run: Run, most_rounds: float = np.inf, impatient: bool = False) -> Iterator[None]:
+    """An impatient run gives up if the residual, once small, jumps back up."""
     process = run.process
     run.tally.using("policy_iteration")
     if run.policy is None:
         _first_policy(run)
     assert run.policy is not None
-    evaluator, watch, previous = Evaluator(run, process), Watch(), None
+    evaluator, watch, settled, previous = Evaluator(run, process), Watch(), Watch(), None
     in_place, small = _improves_in_place(process), process.n_transitions <= SMALL_TRANSITIONS
     spare = run.values if in_place else np.empty(process.n_states)
-    reduction, backward = run.forcing, True
+    reduction = forcing = _usual_forcing(process.gamma)
+    backward = True
     for rounds in count(1):
         if process.gamma == 1 and run.may_loop:
             make_ending(process, run.policy, previous)
@@ -56,17 +69,26 @@ def policy_iteration(run: Run, most_rounds: float = np.inf) -> Iterator[None]:
         # A small model goes on to a stable policy: it costs nothing, and the values come out exact to rounding.
         if change.size <= run.goal(change.largest) and (not small or change.switched == 0 or at_noise):
             yield
-        patience = 2 if at_noise else 8 if change.switched == 0 else 100 + process.n_states
-        if watch.stalled(change.size, 1, patience) or rounds >= most_rounds:
+        # While the policy still changes, the residual may well not fall.
+        settled = Watch() if change.switched and not at_noise else settled
+        has_stalled = settled.stalled(change.size, 1, 2 if at_noise else 8)
+        if has_stalled or watch.stalled(change.size, 1, 100 + process.n_states):
             return
+        if rounds >= most_rounds or (impatient and _RELAPSE * watch.best < min(change.size, change.largest)):
+            return
+        # Loose solves can overshoot, and then the policy wanders.
+        if watch.waited >= _ROUNDS_BEFORE_TIGHTENING:
+            forcing = max(forcing / 10, _TIGHTEST_FORCING)
+        elif not watch.waited:
+            forcing = min(2 * forcing, _usual_forcing(process.gamma))
         finish = 0.2 * run.goal(change.largest) / max(change.size, 1e-300)
-        reduction = min(run.forcing, max(finish, 1e-10 if change.switched == 0 else run.forcing))
+        reduction = forcing if change.switched else min(forcing, max(finish, 1e-10))
 
 
-def reordered_policy_iteration(run: Run, most_rounds: float = np.inf) -> Iterator[None]:
-    """On a copy whose states are in the order of the run's flow, if it has one. Sweeps and factors both gain by it."""
+def reordered(run: Run, method: Method) -> Iterator[None]:
+    """Run on a copy whose states are in the order of the run's flow, if it has one. Sweeps and factors both gain."""
     if run.flow is None or run.process.n_transitions <= SMALL_TRANSITIONS:
-        yield from policy_iteration(run, most_rounds)
+        yield from method(run)
         return
     order, first, traced = run.flow.members, run.process.first, run.traced
     process, position = renumber(run.process, order)
@@ -79,7 +101,7 @@ def reordered_policy_iteration(run: Run, most_rounds: float = np.inf) -> Iterato
         run.values, run.residual = inner.values[position], inner.residual
 
     try:
-        for _ in policy_iteration(inner, most_rounds):
+        for _ in method(inner):
             copy_back()
             yield
             inner.target = run.target

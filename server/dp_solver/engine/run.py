@@ -78,8 +78,6 @@ class Run:
     incoming: Incoming | None = None
     # False if it is known that no policy can go on for ever.
     may_loop: bool = True
-    # The share of the residual that policy iteration lets an iterative solve leave.
-    forcing: float = 0.2
     # Whether the states reached multiply with each step, so that a factorisation would fill up. It is asked lazily.
     expands: Callable[[], bool] = lambda: False
 

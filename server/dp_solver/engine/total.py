@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dp_solver.engine.fences import Fencing
+from dp_solver.engine.fences import LONG_REPAIR_SWEEPS, Fencing
 from dp_solver.engine.hurry import hurried
 from dp_solver.engine.plan import propose
 from dp_solver.engine.proper import make_ending
@@ -119,7 +119,10 @@ class _Certifier:
         width = self._tolerance.at(run.values)
         if self._hurried is not None:
             backup = back_up(run.process, run.values)
-            upper = Fencing(run, run.last_policy(), 1.0, backup.high, 0.0).narrowest(width, slow_mixing=False)
+            # The repair must make up what the charge cost, which it does by its slack at each sweep.
+            slack = max(backup.high, largest_finite(self._hurried.offset) / LONG_REPAIR_SWEEPS)
+            fencing = Fencing(run, run.last_policy(), 1.0, slack, 0.0)
+            upper = fencing.repair(width, LONG_REPAIR_SWEEPS) or fencing.correct(width)
             return self._prove(self._hurried, upper, run.last_policy(), backup.residual)
         # A near-tie can cost a little on each of very many steps, so one is allowed only where a retry is cheap.
         generous = self._first_try and run.process.n_transitions <= SMALL_TRANSITIONS

@@ -22,6 +22,8 @@ R = TypeVar("R")
 # Compiling a kernel takes most of a second. Python gets through this many elements in far less.
 _MOST_INTERPRETED_ELEMENTS = 60_000
 _MOST_INTERPRETED_SECONDS = 0.4
+# Once numba is imported, a kernel that it has kept loads in about this.
+_SECONDS_TO_LOAD = 0.02
 # Python reads the first of these, and compiled code the second, in some hundredths of a second.
 _FIRST_ENTRIES_PER_CALL, _MOST_ENTRIES_PER_CALL = 50_000, 20_000_000
 # No kernel allocates, so reference counting is off: it would otherwise run in the inner loops.
@@ -30,8 +32,8 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _unregistered_helpers: list[Callable[..., Any]] = []
 _registering, _queueing = threading.Lock(), threading.Lock()
 _compile_ahead = threading.Event()
-# Set once a kernel has had to be compiled, and not just loaded.
-cache_was_cold = threading.Event()
+# Set once a kernel has had to be compiled, and once one has been loaded from numba's cache.
+cache_was_cold, _cache_was_warm = threading.Event(), threading.Event()
 
 
 @cache
@@ -114,7 +116,8 @@ class Kernel(Generic[P, R]):
         checkpoint()
         if self._compiled is None:
             small = _elements(args) <= _MOST_INTERPRETED_ELEMENTS
-            if small and self._interpreted_seconds < _MOST_INTERPRETED_SECONDS:
+            only_loads = _cache_was_warm.is_set() and not cache_was_cold.is_set()
+            if small and self._interpreted_seconds < (_SECONDS_TO_LOAD if only_loads else _MOST_INTERPRETED_SECONDS):
                 return self._interpret(args)
             compiling = self._start_compiling(args, awaited=True)
             while wait([compiling], 0.05).not_done:
@@ -157,8 +160,7 @@ class Kernel(Generic[P, R]):
             progress("no folder is writable, so compiled code is not kept")
         compiled.compile(tuple(map(numba.typeof, args)))
         self._compiled = compiled
-        if compiled.stats.cache_misses:
-            cache_was_cold.set()
+        (cache_was_cold if compiled.stats.cache_misses else _cache_was_warm).set()
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
