@@ -15,6 +15,7 @@ _LU_TRANSITIONS = 5_000
 # Past this its fill can exhaust time and memory.
 _LU_FALLBACK_STATES, _EXPANDING_LU_FALLBACK_STATES = 300_000, 5_000
 _MOST_ITERATIONS = 500
+_RETRIES = frozenset((2, *(4**power for power in range(1, 12))))
 # Moving dropped fill to the diagonal halves the iterations on a diffusion, but can break down. Without it none does.
 _OMEGAS = (0.7, 0.0)
 
@@ -37,7 +38,7 @@ class Evaluator:
         run.tally.sweeps += 1
         self._rounds += 1
         # A better policy may have smaller components, so a failure is retried, ever more rarely.
-        if self._tries_components or self._small or self._rounds.bit_count() == 1:
+        if self._tries_components or self._small or self._rounds in _RETRIES:
             chain = follow(self._process, policy)
             most_operations = 3_000 if self._small else 100 * chain.n_transitions
             self._tries_components = solve_by_components(chain, run.values, most_operations)

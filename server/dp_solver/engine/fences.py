@@ -159,7 +159,7 @@ class Fencing:
             traced=None,
             policy=self.policy.copy() if self.side > 0 else process.first_choices(),
         )
-        next(reordered(run, partial(policy_iteration, most_rounds=_CORRECTION_ROUNDS)), None)
+        next(reordered(run, partial(policy_iteration, most_rounds=_CORRECTION_ROUNDS, impatient=True)), None)
         return self.side * run.values if run.residual <= 0.6 * little else None
 
     def correct(self, width: float) -> Fence | None:

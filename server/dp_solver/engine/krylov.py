@@ -5,47 +5,49 @@ trick applies both for the price of one product: for t = (I − U)⁻¹y, the re
 """
 
 import math
+from typing import cast
 
 import numpy as np
 
 from dp_solver.model.arrays import Floats, Indices, Ints, Rows, golden_steps
-from dp_solver.model.jit import batches, helper, kernel, unsigned
+from dp_solver.model.jit import batches, fused_kernel, helper, kernel, signed, unsigned
 from dp_solver.model.process import Process
 
-# A row's weight on the adjacent state, whose value is still in a register; two fixed slots, so that most rows need no
-# loop (columns, weights); and a sparse overflow (starts, columns, weights).
+# A row's weight on the adjacent state, whose value is still in a register; one more entry (column, weight), which is
+# all that a row has in two dimensions; and the rest (starts, columns, weights).
 Triangle = tuple[Floats, Indices, Floats, Indices, Indices, Floats]
+# The solution and residual, with the last step still to be added; the shadow residual; and four vectors of BiCGSTAB's.
+Work = tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats]
+# Places in the scalars that are kept from call to call.
+_RHO, _ALPHA, _BETA, _OMEGA, _FIRST_NORM, _UNIT = range(6)
 
 
 @helper
 def _fill_row(triangle: Triangle, rows: Rows, s: int, begin: int, end: int, scale: float, upper: bool) -> None:
-    near, columns, weights, starts, more_columns, more_weights = triangle
-    slot, at = 2 * s, starts[s] + 0
-    # An empty slot has weight 0 and points at the row itself.
-    columns[slot] = columns[slot + 1] = s
-    weights[slot] = weights[slot + 1] = near[s] = 0.0
+    near, column, weight, starts, more_columns, more_weights = triangle
+    # An empty entry has weight 0 and points at the row itself.
+    at, adjacent, other, other_weight = signed(starts[s]), 0.0, s, 0.0
     for j in range(begin, end):
-        t = rows[2][j]
+        t = signed(rows[2][j])
         if t == (s + 1 if upper else s - 1):
-            near[s] += rows[3][j] * scale
+            adjacent += rows[3][j] * scale
         elif t > s if upper else t < s:
-            if slot < 2 * s + 2:
-                columns[unsigned(slot)], weights[unsigned(slot)] = t, rows[3][j] * scale
-                slot += 1
+            if other == s:
+                other, other_weight = t, rows[3][j] * scale
             else:
                 more_columns[unsigned(at)], more_weights[unsigned(at)] = t, rows[3][j] * scale
                 at += 1
-    starts[s + 1] = at
+    near[s], column[s], weight[s], starts[s + 1] = adjacent, other, other_weight, at
 
 
 @helper
 def _weight_of(upper: Triangle, row: int, column: int) -> float:
-    """Leaving out the overflow, which only makes the preconditioner a little worse."""
-    near, columns, weights = upper[0], upper[1], upper[2]
-    a, b = unsigned(2 * row), unsigned(2 * row + 1)
-    return float(
-        near[row] * (column == row + 1) + weights[a] * (columns[a] == column) + weights[b] * (columns[b] == column)
-    )
+    """Leaving out all but the first of the rest, which only makes the preconditioner a little worse."""
+    near, columns, weights, starts, more_columns, more_weights = upper
+    total = near[row] * (column == row + 1) + weights[row] * (columns[row] == column)
+    if starts[row] < starts[unsigned(row + 1)] and more_columns[starts[row]] == column:
+        total += more_weights[starts[row]]
+    return float(total)
 
 
 @kernel
@@ -93,98 +95,103 @@ def _factor(
 
 
 @helper
-def _row_sum(triangle: Triangle, overflows: bool, x: Floats, s: int, total: float, adjacent: float) -> float:
-    near, columns, weights, starts, more_columns, more_weights = triangle
-    a, b = unsigned(2 * s), unsigned(2 * s + 1)
-    if overflows:
+def _row_sum(triangle: Triangle, has_more: bool, x: Floats, s: int, total: float, adjacent: float) -> float:
+    near, column, weight, starts, more_columns, more_weights = triangle
+    if has_more:
         for k in range(starts[s], starts[unsigned(s + 1)]):
             total += more_weights[k] * x[more_columns[k]]
-    return float(total + weights[a] * x[columns[a]] + weights[b] * x[columns[b]] + near[s] * adjacent)
+    return float(total + weight[s] * x[column[s]] + near[s] * adjacent)
 
 
-@kernel
+@helper
+def _step(lower: Triangle, upper: Triangle, has_more: bool, excess: Floats, work: Work, scalars: Floats) -> float:
+    """One iteration, in four passes. Returns the square of the residual's norm, or 0 on a breakdown."""
+    y, r, shadow, p, v, w, t = work
+    n, rho, alpha, beta, omega = len(excess), scalars[_RHO], scalars[_ALPHA], scalars[_BETA], scalars[_OMEGA]
+    last = along = 0.0
+    for place in range(n):
+        s = unsigned(n - 1 - place)
+        y[s] += alpha * p[s] + omega * r[s]
+        r[s] = residual = r[s] - omega * t[s]
+        p[s] = direction = residual + beta * (p[s] - omega * v[s])
+        t[s] = last = _row_sum(upper, has_more, t, s, direction, last)
+    for i in range(n):
+        back = t[i]
+        w[i] = last = _row_sum(lower, has_more, w, unsigned(i), p[i] + excess[i] * back, last)
+        v[i] = last + back
+        along += shadow[i] * (last + back)
+    alpha = rho / along if along != 0.0 else 0.0
+    for place in range(n):
+        s = unsigned(n - 1 - place)
+        r[s] = residual = r[s] - alpha * v[s]
+        t[s] = last = _row_sum(upper, has_more, t, s, residual, last)
+    cross = square = across = norm = 0.0
+    for i in range(n):
+        back, residual = t[i], r[i]
+        w[i] = last = _row_sum(lower, has_more, w, unsigned(i), residual + excess[i] * back, last)
+        t[i] = product = back + last
+        cross, square = cross + product * residual, square + product * product
+        across, norm = across + shadow[i] * product, norm + residual * residual
+    omega = cross / square if square > 0.0 else 0.0
+    scalars[_RHO], scalars[_ALPHA], scalars[_OMEGA] = -omega * across, alpha, omega
+    if omega * across * alpha == 0.0:
+        return 0.0
+    scalars[_BETA] = -across / along
+    return norm - omega * cross
+
+
+@fused_kernel
 def _bicgstab(
-    lower: Triangle,
-    upper: Triangle,
-    excess: Floats,
-    work: tuple[Floats, ...],
-    state: Floats,
-    reduction: float,
-    most: int,
+    lower: Triangle, upper: Triangle, excess: Floats, work: Work, scalars: Floats, reduction: float, most: int
 ) -> tuple[int, bool]:
-    """At most `most` more iterations. Returns how many, and whether the residual need not, or cannot, fall further.
-
-    `state` is rho, beta, omega, the first norm and the residual's unit. On the first call rho is 0.
-    """
-    y, r, shadow, p, v, w, t, noise = work
+    """At most `most` more iterations. Returns how many, and whether the residual need not, or cannot, fall further."""
     n = len(excess)
-    below, above = lower[3][n] > 0, upper[3][n] > 0
-    rho, beta, omega = state[0], state[1], state[2]
-    if rho == 0.0:
-        # Unit size keeps the squares from overflowing or vanishing.
-        unit = norm = 0.0
-        for i in range(n):
-            unit = abs(r[i]) if abs(r[i]) > unit else unit
-        state[4], inverse = unit, 1.0 / max(unit, 1e-300)
-        for i in range(n):
-            r[i] *= inverse
-            y[i] = p[i] = v[i] = w[i] = t[i] = 0.0
-            shadow[i] = r[i] * noise[i]
-            rho, norm = rho + shadow[i] * r[i], norm + r[i] * r[i]
-        state[3] = norm
-    last = 0.0
     for done in range(1, most + 1):
-        for place in range(n):
-            s = unsigned(n - 1 - place)
-            p[s] = r[s] + beta * (p[s] - omega * v[s])
-            t[s] = last = _row_sum(upper, above, t, s, p[s], last)
-        along = 0.0
-        for i in range(n):
-            w[i] = last = _row_sum(lower, below, w, unsigned(i), p[i] + excess[i] * t[i], last)
-            v[i] = w[i] + t[i]
-            along += shadow[i] * v[i]
-        if along == 0.0:
+        # With a constant, the compiler makes a tight copy of the loops for the plain case.
+        if lower[3][n] > 0 or upper[3][n] > 0:
+            norm = _step(lower, upper, True, excess, work, scalars)
+        else:
+            norm = _step(lower, upper, False, excess, work, scalars)
+        if not norm > reduction * reduction * scalars[_FIRST_NORM]:
             return done, True
-        alpha = rho / along
-        for place in range(n):
-            s = unsigned(n - 1 - place)
-            r[s] -= alpha * v[s]
-            t[s] = last = _row_sum(upper, above, t, s, r[s], last)
-        cross = square = 0.0
-        for i in range(n):
-            w[i] = last = _row_sum(lower, below, w, unsigned(i), r[i] + excess[i] * t[i], last)
-            t[i] += w[i]
-            cross, square = cross + t[i] * r[i], square + t[i] * t[i]
-        omega = cross / square if square > 0.0 else 0.0
-        next_rho = norm = 0.0
-        for i in range(n):
-            y[i] += alpha * p[i] + omega * r[i]
-            r[i] -= omega * t[i]
-            next_rho, norm = next_rho + shadow[i] * r[i], norm + r[i] * r[i]
-        if not norm > reduction * reduction * state[3] or omega * next_rho * rho == 0.0:
-            return done, True
-        beta, rho = next_rho / rho * alpha / omega, next_rho
-        state[0], state[1], state[2] = rho, beta, omega
     return most, False
 
 
 @kernel
-def _apply(upper: Triangle, y: Floats, unit: float, x: Floats, out: Floats) -> bool:
+def _begin(work: Work, noise: Floats, scalars: Floats) -> None:
+    """Bring the residual to unit size, which keeps the squares from overflowing or vanishing."""
+    y, r, shadow, p, v, w, t = work
+    unit = rho = norm = 0.0
+    for i in range(len(r)):
+        unit = abs(r[i]) if abs(r[i]) > unit else unit
+    inverse = 1.0 / max(unit, 1e-300)
+    for i in range(len(r)):
+        r[i] *= inverse
+        y[i] = p[i] = v[i] = w[i] = t[i] = 0.0
+        shadow[i] = r[i] * noise[i]
+        rho, norm = rho + shadow[i] * r[i], norm + r[i] * r[i]
+    scalars[_RHO], scalars[_FIRST_NORM], scalars[_UNIT] = rho, norm, unit
+
+
+@kernel
+def _apply(upper: Triangle, work: Work, scalars: Floats, x: Floats, out: Floats) -> bool:
     """Write x plus the correction. Returns whether all of it is finite."""
+    y, r, p = work[0], work[1], work[3]
+    alpha, omega, unit = scalars[_ALPHA], scalars[_OMEGA], scalars[_UNIT]
     total = last = 0.0
     for place in range(len(x)):
         s = unsigned(len(x) - 1 - place)
-        y[s] = last = _row_sum(upper, True, y, s, y[s], last)
-        out[s] = x[s] + unit * y[s]
+        y[s] = last = _row_sum(upper, True, y, s, y[s] + alpha * p[s] + omega * r[s], last)
+        out[s] = x[s] + unit * last
         total += out[s]
     return abs(total) < np.inf
 
 
 def _triangle(process: Process) -> Triangle:
-    """Only the pages of the overflow that are written take memory."""
+    """Only the pages of the rest that are written take memory."""
     n, entries = process.n_states, process.n_transitions
-    overflow = np.empty(n + 1, np.uint32), np.empty(entries, np.uint32), np.empty(entries)
-    return np.empty(n), np.empty(2 * n, np.uint32), np.empty(2 * n), *overflow
+    rest = np.empty(n + 1, np.uint32), np.empty(entries, np.uint32), np.empty(entries)
+    return np.empty(n), np.empty(n, np.uint32), np.empty(n), *rest
 
 
 class Krylov:
@@ -192,11 +199,10 @@ class Krylov:
 
     def __init__(self, process: Process) -> None:
         n = process.n_states
-        self._process, self._excess = process, np.empty(n)
-        noise = golden_steps(n) + 0.5
-        self._work = (*np.empty((7, n)), noise)
-        self._lower, self._upper = _triangle(process), _triangle(process)
-        self._iterations = batches(math.inf, 20 * n + 2 * process.n_transitions * n / max(process.n_choices, 1))
+        self._process, self._noise = process, golden_steps(n) + 0.5
+        self._factors = _triangle(process), _triangle(process), np.empty(n)
+        self._work = cast(Work, tuple(np.empty((7, n))))
+        self._iterations = batches(math.inf, 10 * n + 2 * process.n_transitions * n / max(process.n_choices, 1))
 
     def improve(
         self, policy: Ints, x: Floats, omega: float, reduction: float, most: int
@@ -205,11 +211,11 @@ class Krylov:
 
         `omega` is the share of the dropped fill that goes to the diagonal. The next call overwrites the values.
         """
-        process, (y, r, _, _, _, spare, _, _) = self._process, self._work
-        factors = self._lower, self._upper, self._excess
-        residual = _factor(process.rows, process.gamma, policy, x, omega, *factors, spare, r)
-        state, used, finished = np.zeros(5), 0, False
+        process, factors, work = self._process, self._factors, self._work
+        scalars, spare, used, finished = np.zeros(6), work[5], 0, False
+        residual = _factor(process.rows, process.gamma, policy, x, omega, *factors, spare, work[1])
+        _begin(work, self._noise, scalars)
         while used < most and not finished:
-            done, finished = _bicgstab(*factors, self._work, state, reduction, min(next(self._iterations), most - used))
+            done, finished = _bicgstab(*factors, work, scalars, reduction, min(next(self._iterations), most - used))
             used += done
-        return spare if _apply(self._upper, y, state[4], x, spare) else None, residual, used
+        return spare if _apply(factors[1], work, scalars, x, spare) else None, residual, used

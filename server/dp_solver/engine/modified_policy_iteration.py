@@ -51,10 +51,12 @@ def modified_policy_iteration(run: Run, impatient: bool = False) -> Iterator[Non
             # No action that is further behind is likely to catch up. If one does, the checker will say so.
             prunes, short = False, contenders(process, run.values, span / 10)
             if 2 * short.n_transitions <= process.n_transitions:
-                last, more = _sweep_until(run, short, run.goal(last.largest), 3 * _SLOW_ROUND)
+                # The checker makes a backup of its own, and here each takes a good part off the span.
+                goal = 3 * run.goal(last.largest)
+                last, more = _sweep_until(run, short, goal, 3 * _SLOW_ROUND)
                 run.residual, run.tally.iterations = last.span, run.tally.iterations + 1
                 run.note(count + 1 + more, last.size)
-                if last.span <= run.goal(last.largest):
+                if last.span <= goal:
                     yield
         change = sweep(process, run.values, improved := np.empty(process.n_states), run.policy)
         earlier = span

@@ -28,7 +28,7 @@ FIRST_CHOICE: dict[Shape, Algorithm] = {
 
 _SHORT_SIGHTED_GAMMA = 0.9
 # Ordered sweeps need about 25 where motion has a direction. Many more means diffusion, which a linear solve suits.
-_PATIENCE_WITH_SWEEPS = 45
+_PATIENCE_WITH_SWEEPS, _PATIENCE_ADRIFT = 45, 15
 _WIDEST_ORDERED_STATE = 64
 
 
@@ -56,7 +56,9 @@ def _policy_iteration(run: Run, profile: Profile) -> Iterator[None]:
     if large and profile.gamma < 1 and has_many_actions(profile.n_states, profile.n_choices):
         yield from shortlisted(run, policy_iteration)
     # At gamma = 1 a relapse is a sign of near-ties, for which `hurry.py` takes over.
-    yield from reordered(run, partial(policy_iteration, impatient=profile.gamma == 1))
+    method = partial(policy_iteration, impatient=profile.gamma == 1)
+    # A board's own order makes the cheapest incomplete factors.
+    yield from method(run) if large and profile.reversible and profile.is_in_rows else reordered(run, method)
 
 
 def _ordered_sweeps(run: Run, profile: Profile, most_sweeps: float) -> Iterator[None]:
@@ -71,7 +73,7 @@ def _ordered_sweeps(run: Run, profile: Profile, most_sweeps: float) -> Iterator[
 def _auto(run: Run, profile: Profile) -> Iterator[None]:
     shape = shape_of(profile)
     if shape == "goal_directed":
-        yield from _ordered_sweeps(run, profile, _PATIENCE_WITH_SWEEPS)
+        yield from _ordered_sweeps(run, profile, _PATIENCE_WITH_SWEEPS if profile.is_steerable else _PATIENCE_ADRIFT)
     elif FIRST_CHOICE[shape] == "modified_policy_iteration":
         yield from modified_policy_iteration(run, impatient=True)
     yield from _policy_iteration(run, profile)

@@ -27,7 +27,7 @@ def _usual_forcing(gamma: float) -> float:
 def _first_policy(run: Run) -> None:
     process = run.process
     # Undiscounted, a policy that is greedy for rough values can take far longer to end than one that just heads there.
-    if run.residual < (np.inf if process.gamma < 1 else largest_finite(process.reward)):
+    if run.residual < (np.inf if process.gamma < 1 else 100 * largest_finite(process.reward)):
         run.policy = np.full(process.n_states, -1, np.int32)
         sweep(process, run.values, np.empty(process.n_states), run.policy)
     else:

@@ -92,6 +92,13 @@ class Profile:
         return len(np.unique(back[rows.successor == states[moves][back]])) >= 0.6 * int(moves.sum())
 
     @cached_property
+    def is_in_rows(self) -> bool:
+        """Whether most states can move to one with the next number, as on a board that is numbered by rows."""
+        states, block, moves = self._sample
+        adjacent = np.abs(block.successor - states[block.source]) == 1
+        return len(np.unique(block.source[adjacent])) >= 0.6 * int(moves.sum())
+
+    @cached_property
     def is_steerable(self) -> bool:
         """Whether most actions mostly go to one other state, and can be undone: a network to find a way through."""
         states, block, _ = self._sample

@@ -97,8 +97,11 @@ class _Certifier:
             make_ending(run.process, policy)
         slow = "policy_iteration" in run.tally.methods[1:] or run.tally.sweeps > 200
         run.components()
-        if run.process.n_transitions <= SMALL_TRANSITIONS:
-            return sides[0].narrowest(width, slow), sides[1].narrowest(width, slow)
+        if slow or run.process.n_transitions <= SMALL_TRANSITIONS:
+            # The upper fence can take long, and is of no use if the policy is one to be replaced.
+            lower = sides[0].narrowest(width, slow)
+            is_lost = lower is None or largest_finite(lower.offset) > _LOST_IN_WIDTHS * width
+            return lower, None if is_lost else sides[1].narrowest(width, slow)
         lower, upper = in_parallel(lambda place, _: sides[place].narrowest(width, slow), [0, 1, 2])
         return lower, upper
 

@@ -104,8 +104,8 @@ def _specimen(argument: Any) -> Any:
 
 
 class Kernel(Generic[P, R]):
-    def __init__(self, function: Callable[P, R]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[P, R], fused: bool = False) -> None:
+        self._function, self._fused = function, fused
         self._compiled: Callable[P, R] | None = None
         self._compiling: Future[None] | None = None
         self._awaited = False
@@ -115,7 +115,7 @@ class Kernel(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         checkpoint()
         if self._compiled is None:
-            small = _elements(args) <= _MOST_INTERPRETED_ELEMENTS
+            small = not self._fused and _elements(args) <= _MOST_INTERPRETED_ELEMENTS
             only_loads = _cache_was_warm.is_set() and not cache_was_cold.is_set()
             if small and self._interpreted_seconds < (_SECONDS_TO_LOAD if only_loads else _MOST_INTERPRETED_SECONDS):
                 return self._interpret(args)
@@ -153,7 +153,7 @@ class Kernel(Generic[P, R]):
             _teach_casts()
             while _unregistered_helpers:
                 register_jitable(forceinline=True, **_OPTIONS)(_unregistered_helpers.pop())
-        compiled = numba.njit(nogil=True, **_OPTIONS)(self._function)
+        compiled = numba.njit(nogil=True, fastmath={"contract"} if self._fused else False, **_OPTIONS)(self._function)
         try:
             compiled.enable_caching()
         except RuntimeError:
@@ -166,6 +166,11 @@ class Kernel(Generic[P, R]):
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     """Compiled, it keeps IEEE arithmetic, in the order written."""
     return Kernel(function)
+
+
+def fused_kernel(function: Callable[P, R]) -> Kernel[P, R]:
+    """It may round a * b + c once. Python cannot, so it is never interpreted, and every run gives the same digits."""
+    return Kernel(function, fused=True)
 
 
 def _before_fork() -> None:
