@@ -27,14 +27,14 @@ class Evaluator:
         self._run, self._process = run, process
         self._krylov: Krylov | None = None
         self._small = process.n_transitions * process.n_states <= _LU_TRANSITIONS * max(process.n_choices, 1)
+        # Whether the last solve got nowhere, with no other solver to turn to.
+        self.is_stuck = False
         self._tries_components, self._rounds, self._omegas = True, 0, list(_OMEGAS)
-        # Whether the last solve was as good as rounding allows.
-        self.was_direct = False
 
     def evaluate(self, policy: Ints, reduction: float) -> None:
         """Bring the run's values to the policy's, at least until the residual has shrunk by `reduction`."""
         run, chain = self._run, None
-        self.was_direct = True
+        run.was_direct, self.is_stuck = True, False
         run.tally.sweeps += 1
         self._rounds += 1
         # A better policy may have smaller components, so a failure is retried, ever more rarely.
@@ -45,7 +45,7 @@ class Evaluator:
             if self._tries_components:
                 return
         if not self._small and self._iterate(policy, reduction):
-            self.was_direct = False
+            run.was_direct = False
             return
         chain, residual = chain or follow(self._process, policy), np.empty(len(policy))
         sweep(chain, run.values, residual)
@@ -68,6 +68,7 @@ class Evaluator:
                 run.values[:] = values
                 return True
             if len(self._omegas) == 1 and not self._can_factor():
+                self.is_stuck = True
                 return True
             self._omegas.pop(0)
         return False

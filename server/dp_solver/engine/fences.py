@@ -23,6 +23,8 @@ from dp_solver.proof.advantage import NO_OFFSET, Precision, advantage, precision
 from dp_solver.proof.total import Fence
 
 _CORRECTION_ROUNDS = 60
+# A fence further off than this many tolerances will not be brought in by a smaller residual.
+NEAR_IN_WIDTHS = 1000
 _SHORT_REPAIR_SWEEPS, LONG_REPAIR_SWEEPS = 60, 3000
 # A component that needs more passes than this is worth a list of predecessors, to revisit only what moved.
 _PLAIN_PASSES = 6
@@ -176,19 +178,17 @@ class Fencing:
     def _can_improve(self) -> bool:
         return self.worst > 100 * NOISE * largest_finite(self.run.values)
 
-    def narrowest(self, width: float, slow_mixing: bool) -> Fence | None:
-        """The first fence within `width` of v, or else the narrowest. A wide one will do if v can still be improved."""
-        short, correct = partial(self.repair, width, _SHORT_REPAIR_SWEEPS), partial(self.correct, width)
-        ways = [correct] if slow_mixing else [short, correct]
-        # From below, a policy that needs a long repair is one that should be replaced.
-        ways += [partial(self.repair, width, LONG_REPAIR_SWEEPS)] if self.side > 0 else []
-        best, least = None, math.inf
-        for way in ways:
-            if (fence := way()) is not None:
-                distance = largest_finite(fence.base - self.run.values + fence.offset)
-                if distance < least:
-                    best, least = fence, distance
-                # Most of a correction's distance is v's own error, and the other fence moves by as much.
-                if least <= (1000 * width if self._can_improve or way is correct else width):
-                    break
-        return best
+    def _distance(self, fence: Fence | None) -> float:
+        return math.inf if fence is None else largest_finite(fence.base - self.run.values + fence.offset)
+
+    def quick(self, width: float, slow_mixing: bool) -> Fence | None:
+        """A short repair or else a correction. A wide repair will do if v can be improved."""
+        repaired = None if slow_mixing else self.repair(width, _SHORT_REPAIR_SWEEPS)
+        if (distance := self._distance(repaired)) <= (NEAR_IN_WIDTHS * width if self._can_improve else width):
+            return repaired
+        # Most of a correction's distance is v's own error, and the other fence moves by as much.
+        corrected = self.correct(width)
+        return corrected if self._distance(corrected) < distance else repaired
+
+    def is_near(self, fence: Fence | None, width: float) -> bool:
+        return self._distance(fence) <= NEAR_IN_WIDTHS * width

@@ -41,7 +41,7 @@ def _improves_in_place(process: Process) -> bool:
 
 
 def policy_iteration(run: Run, most_rounds: float = np.inf, impatient: bool = False) -> Iterator[None]:
-    """An impatient run gives up if the residual, once small, jumps back up."""
+    """An impatient run gives up if a linear solve fails, or if the residual, once small, jumps back up."""
     process = run.process
     run.tally.using("policy_iteration")
     if run.policy is None:
@@ -74,7 +74,8 @@ def policy_iteration(run: Run, most_rounds: float = np.inf, impatient: bool = Fa
         has_stalled = settled.stalled(change.size, 1, 2 if at_noise else 8)
         if has_stalled or watch.stalled(change.size, 1, 100 + process.n_states):
             return
-        if rounds >= most_rounds or (impatient and _RELAPSE * watch.best < min(change.size, change.largest)):
+        has_relapsed = _RELAPSE * watch.best < min(change.size, change.largest)
+        if rounds >= most_rounds or (impatient and (has_relapsed or evaluator.is_stuck)):
             return
         # Loose solves can overshoot, and then the policy wanders.
         if watch.waited >= _ROUNDS_BEFORE_TIGHTENING:
@@ -87,7 +88,7 @@ def policy_iteration(run: Run, most_rounds: float = np.inf, impatient: bool = Fa
 
 def reordered(run: Run, method: Method) -> Iterator[None]:
     """Run on a copy whose states are in the order of the run's flow, if it has one. Sweeps and factors both gain."""
-    if run.flow is None or run.process.n_transitions <= SMALL_TRANSITIONS:
+    if run.flow is None or run.was_direct or run.process.n_transitions <= SMALL_TRANSITIONS:
         yield from method(run)
         return
     order, first, traced = run.flow.members, run.process.first, run.traced
@@ -98,7 +99,7 @@ def reordered(run: Run, method: Method) -> Iterator[None]:
     inner.traced = traced and (lambda values: traced(values[position]))
 
     def copy_back() -> None:
-        run.values, run.residual = inner.values[position], inner.residual
+        run.values, run.residual, run.was_direct = inner.values[position], inner.residual, inner.was_direct
 
     try:
         for _ in method(inner):

@@ -78,6 +78,8 @@ class Run:
     incoming: Incoming | None = None
     # False if it is known that no policy can go on for ever.
     may_loop: bool = True
+    # Whether the last linear solve was by elimination, and so as good as rounding allows.
+    was_direct: bool = False
     # Whether the states reached multiply with each step, so that a factorisation would fill up. It is asked lazily.
     expands: Callable[[], bool] = lambda: False
 

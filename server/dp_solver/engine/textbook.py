@@ -134,7 +134,7 @@ class Course:
         before, evaluator, sweeps = run.values.copy(), Evaluator(run, chain), run.tally.sweeps
         for _ in range(3):
             evaluator.evaluate(chain.first_choices(), 1e-8)
-            if evaluator.was_direct:
+            if run.was_direct:
                 break
         run.tally.sweeps = sweeps
         run.note(1, float(np.abs(run.values - before).max()))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dp_solver.engine.fences import LONG_REPAIR_SWEEPS, Fencing
+from dp_solver.engine.fences import LONG_REPAIR_SWEEPS, NEAR_IN_WIDTHS, Fencing
 from dp_solver.engine.hurry import hurried
 from dp_solver.engine.plan import propose
 from dp_solver.engine.proper import make_ending
@@ -27,8 +27,6 @@ from dp_solver.proof.total import Fence, prove_total
 
 # The error is about the residual times the steps to the end, which are not yet known. This is a first guess at them.
 _GUESSED_STEPS = 5000
-# A bound this many tolerances wide will not be mended by a smaller residual.
-_LOST_IN_WIDTHS = 1000
 
 
 @dataclass(frozen=True)
@@ -97,12 +95,12 @@ class _Certifier:
             make_ending(run.process, policy)
         slow = "policy_iteration" in run.tally.methods[1:] or run.tally.sweeps > 200
         run.components()
-        if slow or run.process.n_transitions <= SMALL_TRANSITIONS:
-            # The upper fence can take long, and is of no use if the policy is one to be replaced.
-            lower = sides[0].narrowest(width, slow)
-            is_lost = lower is None or largest_finite(lower.offset) > _LOST_IN_WIDTHS * width
-            return lower, None if is_lost else sides[1].narrowest(width, slow)
-        lower, upper = in_parallel(lambda place, _: sides[place].narrowest(width, slow), [0, 1, 2])
+        cuts = [0, 2] if run.process.n_transitions <= SMALL_TRANSITIONS else [0, 1, 2]
+        found = in_parallel(lambda lo, hi: [side.quick(width, slow) for side in sides[lo:hi]], cuts)
+        lower, upper = (fence for fences in found for fence in fences)
+        # From below, a policy that needs a long repair is one that should be replaced.
+        if not sides[1].is_near(upper, width) and sides[0].is_near(lower, width):
+            upper = sides[1].repair(width, LONG_REPAIR_SWEEPS) or upper
         return lower, upper
 
     def _prove(self, lower: Fence | None, upper: Fence | None, policy: Ints, residual: float) -> Proof:
@@ -131,7 +129,7 @@ class _Certifier:
         generous = self._first_try and run.process.n_transitions <= SMALL_TRANSITIONS
         backup = back_up(run.process, run.values, min(4 * run.residual, run.target.absolute) if generous else 0.0)
         proof = self._prove(*self._fences(backup, width), backup.policy, backup.residual)
-        self._first_try, self._is_lost = False, not proof.error <= _LOST_IN_WIDTHS * width
+        self._first_try, self._is_lost = False, not proof.error <= NEAR_IN_WIDTHS * width
         return proof
 
     def proposals(self, algorithm: Algorithm | None) -> Iterator[None]:
