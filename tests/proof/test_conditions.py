@@ -11,6 +11,7 @@ import dp_solver
 from dp_solver.engine.total import classify_total
 from dp_solver.proof.discounted import prove_discounted
 from dp_solver.proof.gain import bracket_gain
+from dp_solver.proof.horizon import Induction
 from dp_solver.proof.rational import ExactProcess, is_exact_discounted, is_exact_total
 from dp_solver.proof.total import Fence, is_above_optimum, is_below_policy, prove_total
 from tests.models import rows
@@ -197,3 +198,44 @@ def test_exact_discounted():
     assert is_exact_discounted(exact, [2], policy(0))
     assert not is_exact_discounted(exact, [3], policy(0))
     assert not is_exact_discounted(ExactProcess(process_of("x a x")), [3], policy(0))
+
+
+@pytest.mark.parametrize(
+    ("mdp", "true"),
+    [
+        pytest.param(rows("x a x 1 0.1", 1, horizon=50_000), 5000, id="roundings add up"),
+        pytest.param(rows("x a T .1 9000000.1; x a T .9 -1000000", 1, horizon=1), Fraction(1, 100), id="cancelling"),
+        pytest.param(rows("x a x 1 1", 1.1, horizon=300), (Fraction(11, 10) ** 300 - 1) * 10, id="gamma is rounded"),
+    ],
+)
+def test_the_rounding_of_stages_is_in_the_bound(mdp, true):
+    result = dp_solver.solve(mdp, algorithm="backward_induction")
+    assert result.report.guarantee == "backward_induction"
+    assert 0 < abs(Fraction(result.start_value) - true) <= result.error_bound
+
+
+def test_near_ties_at_every_stage_are_in_the_policy_loss():
+    induction = Induction(process_of("x a x 1 1000; x b x 1 1000.00000001"))
+    forgone = np.count_nonzero(induction.advance(5000) == 0) * 1e-8
+    assert induction.error < forgone <= induction.loss
+
+
+def test_stages_that_overflow_are_refused():
+    with pytest.raises(dp_solver.Refusal, match="pass 1e290"):
+        dp_solver.solve(rows("x a x 1 1", 10, horizon=400))
+
+
+def test_a_mixed_policy_whose_rewards_cancel_on_paper_is_finite():
+    result = dp_solver.solve(rows("x a x 1 2; x b x 1 -3", 1), policy={"x": {"a": 0.6, "b": 0.4}})
+    assert (result.status, result.start_value) == ("converged", 0)
+
+
+@pytest.mark.parametrize(("back", "total"), [("-0.9999999999", "inf"), ("-1.0000000001", "-inf"), ("-1", None)])
+def test_the_sign_of_a_tiny_gain_decides_the_total(back, total):
+    assert dp_solver.solve(rows(f"x a y 1 1; y a x 1 {back}", 1)).values["x"] == total
+
+
+def test_the_policy_earns_an_infinite_total_without_risking_the_opposite():
+    model = "x a up .5; x a y .5; y toss up .5; y toss down .5; y exit T; up a up 1 1; down a down 1 -1"
+    result = dp_solver.solve(rows(model, 1))
+    assert (result.values["x"], result.policy["y"]) == ("inf", "exit")

@@ -1,12 +1,14 @@
 """A policy's values by a linear solve, with whichever solver suits its chain."""
 
+import math
+
 import numpy as np
 
 from dp_solver.engine.backup import sweep
 from dp_solver.engine.elimination import solve_by_components, solve_by_lu
 from dp_solver.engine.krylov import Krylov
 from dp_solver.engine.run import NOISE, Run
-from dp_solver.model.arrays import Floats, Ints
+from dp_solver.model.arrays import Floats, Ints, largest_finite
 from dp_solver.model.process import Process
 from dp_solver.model.transforms import follow
 
@@ -27,7 +29,7 @@ class Evaluator:
         self._run, self._process = run, process
         self._krylov: Krylov | None = None
         self._small = process.n_transitions * process.n_states <= _LU_TRANSITIONS * max(process.n_choices, 1)
-        # Whether the last solve got nowhere, with no other solver to turn to.
+        # Whether the last solve ran out of iterations with little to show.
         self.is_stuck = False
         self._tries_components, self._rounds, self._omegas = True, 0, list(_OMEGAS)
 
@@ -64,22 +66,22 @@ class Evaluator:
             omega = self._omegas[0]
             values, before, used = self._krylov.improve(policy, run.values, omega, reduction, _MOST_ITERATIONS)
             run.tally.sweeps += 2 * used
-            if values is not None and (used < _MOST_ITERATIONS or self._halves(policy, values, before)):
-                run.values[:] = values
-                return True
-            if len(self._omegas) == 1 and not self._can_factor():
-                self.is_stuck = True
+            left = math.inf
+            if values is not None:
+                left = 0.0 if used < _MOST_ITERATIONS else self._share_left(policy, values, before)
+                np.copyto(run.values, values, where=left < 0.5)
+            self.is_stuck = left > 0.1
+            if left < 0.5 or (len(self._omegas) == 1 and not self._can_factor()):
                 return True
             self._omegas.pop(0)
+        self.is_stuck = False
         return False
 
     def _can_factor(self) -> bool:
         most = _EXPANDING_LU_FALLBACK_STATES if self._run.expands() else _LU_FALLBACK_STATES
         return self._process.n_states <= most
 
-    def _halves(self, policy: Ints, values: Floats, before: float) -> bool:
-        """Whether these values' residual is under half of `before`, or too near rounding to be."""
-        after = sweep(follow(self._process, policy), values, np.empty(len(values)))
-        if after.size >= before:
-            values[:] = self._run.values
-        return after.size < before / 2 or before < 100 * NOISE * after.largest
+    def _share_left(self, policy: Ints, values: Floats, before: float) -> float:
+        """These values' residual as a share of `before`. None is left of one that rounding explains."""
+        after = sweep(follow(self._process, policy), values, np.empty(len(values))).size
+        return 0.0 if after < 100 * NOISE * largest_finite(self._run.values) else after / max(before, 1e-300)
