@@ -101,8 +101,10 @@ async def mixed_load(url, server):
             await asyncio.sleep(rng.expovariate(1 / PAUSE_SECONDS))
             kind, started = rng.choices(list(MIX), list(MIX.values()))[0], time.perf_counter()
             outcomes[kind, await one_call(url, kind, rng)] += 1
-            latencies.extend([time.perf_counter() - started] * (kind == "small"))
-            memory.extend([server.memory_info().rss / 1e6] * (number % 20 == 0))
+            if kind == "small":
+                latencies.append(time.perf_counter() - started)
+            if number % 20 == 0:
+                memory.append(server.memory_info().rss / 1e6)
 
     async def always_solving():
         while True:

@@ -112,3 +112,14 @@ def test_an_environment_and_a_start_distribution_by_their_options():
         run("solve", "CliffWalking-v1", "--gamma", 1, "--start", '{"36": 0.5, "35": 0.5}', "--json").stdout
     )
     assert result["start_value"] == pytest.approx(-7)
+
+
+def test_a_policy_by_stages_is_not_read_back_as_its_first_stage(tmp_path):
+    run("solve", "inventory", "--horizon", 3, "--out", out := tmp_path / "out.json")
+    assert json.loads(out.read_text())["flags"] == []
+    assert "for each stage" in run("solve", "inventory", "--horizon", 3, "--policy", out).stderr
+
+
+def test_varied_values_may_hold_commas():
+    result = json.loads(run("solve", "gridworld", "--vary", 'goal="0,0","3,3"', "--json").stdout)
+    assert [run["start_value"] for run in result["runs"]] == pytest.approx([0, -6.42825187])

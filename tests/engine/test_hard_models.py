@@ -256,3 +256,20 @@ def test_a_repair_can_be_stopped_soon_after_it_starts(monkeypatch):
     assert fences.Fencing(run, process.first_choices(), 1.0, 1e-9, 0.0).repair(1e-6, 3000) is None
     assert all(done <= 20_000 + 3 * sum(backups[:call]) for call, done in enumerate(backups))
     assert sum(backups) >= 300_000
+
+
+def test_a_gain_far_below_the_rounding_of_its_bias():
+    def queue(capacity):
+        dynamics = {
+            "state": [{"name": "q", "min": 0, "max": capacity}],
+            "action": [{"name": "mu", "values": [0.2, 0.4, 0.6]}],
+            "random": [{"name": "e", "values": [1, -1, 0], "probs": [0.35, "mu", "0.65 - mu"]}],
+            "next": {"q": f"clip(q + e, 0, {capacity})"},
+            "cost": "q * q + 625 * mu ** 3",
+        }
+        return dp_solver.solve({"criterion": "average", "dynamics": dynamics}, include=["trace"])
+
+    short, long = queue(100), queue(2000)
+    assert short.status == long.status == "converged"
+    assert abs(short.start_value - long.start_value) <= short.error_bound + long.error_bound + 1e-12
+    assert long.trace[0].error > long.trace[-1].error <= long.trace[-1].change

@@ -202,3 +202,9 @@ def test_a_state_reward_that_is_never_paid_is_flagged():
     assert [flag.code for flag in dp_solver.solve(mdp | {"terminal": [1]}).flags] == ["terminal_reward_ignored"]
     valued = dp_solver.solve(mdp | {"terminal": {1: 10}})
     assert (valued.start_value, valued.flags) == (pytest.approx(8), [])
+
+
+def test_a_move_that_is_sent_on_earns_both_rewards():
+    cells = {"G": {"terminal": True, "reward": 10}, "A": {"send_to": "G", "reward": 0.1}}
+    mdp = {"gamma": 0.9, "grid": {"rows": ["SA#G"], "step_reward": -1, "cells": cells}}
+    assert dp_solver.solve(mdp, exact=True).exact.start_value == "91/10"

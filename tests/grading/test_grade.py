@@ -144,7 +144,16 @@ def graded_sheet(tmp_path, text, name="class.csv"):
 
 
 @pytest.mark.parametrize(
-    "cell", ["['wait', 'wait', 'wait']", "[0 0 0]", "{0: 0, 1: 0, 2: 0}", "wait, wait, wait", "[“wait”, 0, 0]"]
+    "cell",
+    [
+        "['wait', 'wait', 'wait']",
+        "[0 0 0]",
+        "{0: 0, 1: 0, 2: 0}",
+        "wait, wait, wait",
+        "[“wait”, 0, 0]",
+        "array([0, 0, 0], dtype=int32)",
+        "[np.int64(0), 0, 0]",
+    ],
 )
 def test_a_table_as_a_student_pastes_it(tmp_path, cell):
     assert points(graded_sheet(tmp_path, f'student,Email Address,q1.policy\na,x@y,"{cell}"\n')) == {"a": 1}
@@ -184,3 +193,9 @@ def test_a_reachable_scope_neither_shrinks_nor_shows_the_route():
     mark = dp_solver.grade({"questions": [question]}, {"a": handin}).students[0].marks[0]
     assert mark.points == 0
     assert "2,0" not in mark.feedback
+
+
+def test_a_total_row_is_no_student(tmp_path):
+    book = graded_sheet(tmp_path, "student,2\n---,---\na,1.5\nTotal,1.5\n")
+    assert points(book) == {"a": 1}
+    assert "2 ('---'), 4 ('Total')" in book.flags[0].message

@@ -286,3 +286,53 @@ def test_tables_as_programs_hold_them():
     for table in (shown.grid.values, dict(enumerate(values.tolist())), values[:, None]):
         assert verdict("gridworld", {"values": table}) == "pass"
     assert verdict("gridworld", {"policy": {state: compass[move] for state, move in shown.policy.items()}}) == "pass"
+
+
+MODELS_OF_EVERY_KIND = [
+    {"preset": "gridworld"},
+    {"preset": "cliff_walking"},
+    {"preset": "russell_norvig", "horizon": 4},
+    {"preset": "inventory", "criterion": "average"},
+    LAKE,
+    {"gamma": 0.9, "grid": {"rows": ["S.+"], "slip": 0.2, "cells": {"+": {"exit": 1}}}},
+    rows("x a y .5 1; x a T .5 2; x b x 1 1; y a x 1 3 done; y b y 1 1", 0.9, objective="minimize"),
+]
+TARGETS = [{}, {"policy": "uniform"}, {"exploration": 0.1}, {"policy": "optimal"}]
+COURSES = [{"textbook": {"sweeps": 2}, "policy": "uniform"}, {"textbook": {"theta": 0.01, "initial_policy": "uniform"}}]
+
+
+@pytest.mark.parametrize("mdp", MODELS_OF_EVERY_KIND)
+def test_every_diagnosis_can_be_tried_on_every_kind_of_wrong_claim(mdp):
+    model, rng = dp_solver.load(mdp), np.random.default_rng(0)
+    values, q_values = rng.normal(size=model.n_states), rng.normal(size=(model.n_states, model.n_actions))
+    last = {model.states[state]: [None, *model.choices_at(state)][-1] for state in range(model.n_states)}
+    claims = [{"start_value": -30}, {"values": values}, {"q_values": q_values}, {"policy": last}]
+    claims += [{"q_values": q_values, "source": "q_learning"}, {"values": values, "source": "monte_carlo"}]
+    claims += [{"returns": {"mean": 77, "std": 1, "episodes": 100, "max_steps": 30}}]
+    for target in TARGETS + (COURSES if model.horizon is None and model.gamma else []):
+        for claim in claims:
+            assert "diagnoses_skipped" not in codes(dp_solver.verify(model, claim, target=target).flags)
+
+
+def test_rounded_numbers_in_single_precision_pass():
+    assert verdict("gridworld", {"values": SOLVED.value_array.round(2).astype(np.float32).tolist()}) == "pass"
+
+
+def test_a_table_that_passes_by_one_huge_value_is_flagged():
+    mdp = {"gamma": 0.9, "grid": {"rows": ["S..+", "...-"], "cells": {"+": {"exit": 1}, "-": {"exit": -1000}}}}
+    assert codes(dp_solver.verify(mdp, {"values": [0] * 7 + [-1000]}).flags) == {"tolerance_uninformative"}
+    assert dp_solver.verify(mdp, {"values": dp_solver.solve(mdp).values}).flags == []
+
+
+def test_the_reverse_mistakes_are_named():
+    worst = {state: min(row, key=row.get) for state, row in SOLVED.q_values.items()}
+    assert "min_for_max" in codes(dp_solver.verify("gridworld", {"policy": worst}).diagnoses)
+    optimum = dp_solver.verify("gridworld", {"values": SOLVED.values}, target={"policy": "uniform"})
+    assert "mean_for_max" in codes(optimum.diagnoses)
+
+
+def test_q_values_by_pairs_or_in_one_list_and_a_drawn_policy():
+    solved = dp_solver.solve(LAKE, include=["q_values", "grid"])
+    pairs = {(int(s), int(a)): q for s, row in solved.q_values.items() for a, q in row.items()}
+    for table in (pairs, {str(key): q for key, q in pairs.items()}, list(pairs.values())):
+        assert verdict(LAKE, {"q_values": table, "policy": solved.grid.policy}) == "pass"

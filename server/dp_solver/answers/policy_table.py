@@ -82,7 +82,9 @@ def read_policy(mdp: MDP, table: Any, where: str) -> Policy:
     if (actions := _read_numbers(mdp, table, where)) is None:
         actions, known = np.full(mdp.n_states, -1, np.int32), dict[Any, int]()
         for state, item in entries(mdp, table, where):
-            if item is None or mdp.is_terminal[state]:
+            # A drawn board has * where the episode has ended.
+            is_blank = item is None or (isinstance(item, str) and item == "*" and mdp.actions.find(item) is None)
+            if is_blank or mdp.is_terminal[state]:
                 continue
             if type(item) in (str, int) and item in known:
                 actions[state] = known[item]

@@ -13,8 +13,10 @@ from dp_solver.model.refusal import refuse
 
 
 def _check_exact(mdp: MDP, question: Question) -> None:
-    if mdp.criterion == "average" or question.recipe is not None:
-        what = "Exact fractions are for total reward, and not for a textbook run."
+    if mdp.criterion == "average":
+        raise refuse("invalid_argument", "exact", "Exact fractions are for total reward.", "Leave it out.")
+    if question.recipe is not None:
+        what = "Exact fractions are not for a textbook run."
         raise refuse("invalid_argument", "exact", what, 'Leave it out. Synchronous sweep k is "horizon": k.')
     check_exact_size(mdp.process, mdp.horizon)
     if not mdp.has_exact_rows:

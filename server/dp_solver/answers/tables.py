@@ -1,6 +1,7 @@
 """Tables by state, as people write them: a map by name, a list in state order, or a grid's rows."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -39,10 +40,13 @@ def at_state(mdp: MDP, state: int, where: str) -> str:
     return f"{where}, state {quote(mdp.states[state])}"
 
 
+def _as_name(key: Any) -> str:
+    return ",".join(map(_as_name, key)) if isinstance(key, tuple) else str(key)
+
+
 def find_name(names: Names, key: Any) -> int | None:
     """A key may also be an integer, a tuple, or Python's way of printing one."""
-    name = ",".join(map(str, key)) if isinstance(key, tuple) else str(key)
-    found = names.find(name)
+    found = names.find(name := _as_name(key))
     return names.find(name.strip("()[] ").replace(" ", "")) if found is None else found
 
 
@@ -177,14 +181,28 @@ def find_action(mdp: MDP, key: Any, where: str) -> int:
     raise refuse("invalid_argument", where, f"There is no action {quote(key)}.", mdp.actions.hint(str(key)))
 
 
+def _by_state_and_action(mdp: MDP, table: Any, where: str) -> Any:
+    """From a map with keys such as (state, action), or from one flat list, to an entry for each state."""
+    if isinstance(table, Mapping) and table and all(map(is_real, table.values())):
+        nested: dict[str, dict[str, Any]] = {}
+        for key, number in table.items():
+            state, _, action = re.sub(r"[()'\"]|(?<=,) ", "", _as_name(key)).rpartition(",")
+            nested.setdefault(state, {})[action] = number
+        return table if "" in nested else nested
+    if not is_list(table) or not len(table) or len(table) == mdp.n_states:
+        return table
+    if len(table) == mdp.n_states * mdp.n_actions and is_real(table[0]):
+        return [table[begin : begin + mdp.n_actions] for begin in range(0, len(table), mdp.n_actions)]
+    if len(table) == mdp.n_actions and is_list(table[0]) and len(table[0]) == mdp.n_states and is_real(table[0][0]):
+        raise refuse("invalid_argument", where, "It is actions by states.", "Transpose it, to states by actions.")
+    return table
+
+
 def read_q_values(mdp: MDP, table: Any, where: str) -> Numbers:
     """One number for each choice."""
-    process = mdp.process
+    process, table = mdp.process, _by_state_and_action(mdp, table, where)
     if (matrix := _as_array(table, (mdp.n_states, mdp.n_actions))) is not None:
-        return Numbers(matrix[process.owner, mdp.action_of_choice], process.every_choice())
-    has_row_an_action = is_list(table) and len(table) == mdp.n_actions != mdp.n_states and is_list(table[0])
-    if has_row_an_action and len(table[0]) == mdp.n_states and not is_list(table[0][0]):
-        raise refuse("invalid_argument", where, "It is actions by states.", "Transpose it, to states by actions.")
+        return Numbers(matrix[process.owner, mdp.action_of_choice], np.ones(process.n_choices, np.bool_))
     # The last place takes the entries of illegal actions.
     values, given = np.zeros(process.n_choices + 1), np.zeros(process.n_choices + 1, np.bool_)
     for state, row in entries(mdp, table, where):

@@ -36,7 +36,7 @@ class Effort:
 
 
 def tracer(mdp: MDP, effort: Effort) -> Callable[[Floats], float] | None:
-    worth = 0.0 if mdp.terminal_values is None else mdp.at_start(mdp.terminal_values)
+    worth = 0.0 if mdp.terminal_values is None or mdp.criterion == "average" else mdp.at_start(mdp.terminal_values)
     return (lambda values: mdp.sign * mdp.at_start(values) + worth) if effort.trace else None
 
 

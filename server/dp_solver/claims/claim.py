@@ -18,6 +18,7 @@ from dp_solver.model.refusal import refuse
 
 Kind = Literal["start_value", "values", "q_values", "policy", "sweeps", "iterations", "returns"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+NUMERIC = ("start_value", "values", "q_values")
 Source = Literal["q_learning", "sarsa", "monte_carlo", "critic"]
 Scope = Literal["all", "given", "reachable"]
 

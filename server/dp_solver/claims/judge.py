@@ -3,7 +3,7 @@
 import numpy as np
 
 from dp_solver.claims.check import Check
-from dp_solver.claims.claim import Kind, Stated
+from dp_solver.claims.claim import NUMERIC, Kind, Stated
 from dp_solver.claims.exact_checks import check_count, check_numbers
 from dp_solver.claims.learned import check_learned
 from dp_solver.claims.policy_check import check_policy
@@ -36,7 +36,7 @@ def _decide(reference: Reference, stated: Stated, kind: Kind) -> Check:
         return _undecided(kind, "The time ran out before the target's run ended.")
     try:
         check = _check(reference, stated, kind)
-        could_sharpen = stated.source is None and kind in ("start_value", "values", "q_values", "policy")
+        could_sharpen = stated.source is None and kind in (*NUMERIC, "policy")
         if check.verdict == "inconclusive" and could_sharpen and reference.tightened is not reference:
             return _check(reference.tightened, stated, kind)
     except OutOfTime:

@@ -14,8 +14,10 @@ _FINER_ROUNDINGS = 4
 
 
 def is_multiple(numbers: Floats, decimals: int) -> Bools:
+    """Whether each shows no more than these decimals, as a double or as a float32."""
     units = numbers * 10.0**decimals
-    close: Bools = np.abs(units - np.rint(units)) < 1e-9
+    nearest = np.rint(units)
+    close: Bools = (np.abs(units - nearest) < 1e-9) | ((nearest / 10.0**decimals).astype(np.float32) == numbers)
     return close
 
 

@@ -93,7 +93,7 @@ def solve(
     tolerance: Tolerance = None,
     exact: Annotated[bool, Option("--exact", help="Also give fractions.")] = False,
     states: Annotated[list[str] | None, Option("--state", "--states", help="One to report. Repeat for more.")] = None,
-    vary: Annotated[str | None, Option(help="NAME=A,B,C: solve again for each value.")] = None,
+    vary: Annotated[str | None, Option(help="NAME=A,B,C, or JSON: solve again for each value.")] = None,
     include: Annotated[list[str] | None, Option(help="Any of q_values, optimal_actions, trace and grid.")] = None,
     time_limit: TimeLimit = None,
     out: Annotated[Path | None, Option(help="Write every value and action to this .json, .csv or .npz file.")] = None,
@@ -103,11 +103,13 @@ def solve(
     """Find the values and a policy, with a proven bound."""
     outputs.check_destination(out, "--out", tuple(outputs.WRITERS), [model.word])
     outputs.check_destination(plot, "--plot", (".png",), [model.word])
-    extras = [word.strip() for words in include or () for word in words.split(",")]
-    extras += [extra for extra, wanted in (("plot", plot), ("grid", not as_json)) if wanted]
+    asked = [word.strip() for words in include or () for word in words.split(",")]
+    extras = asked + [extra for extra, wanted in (("plot", plot), ("grid", not as_json)) if wanted]
     arguments = inputs.given(tolerance=tolerance, exact=exact, states=states, include=extras, time_limit=time_limit)
     with display.showing_progress():
         result = api.solve(model.document(), **arguments, **meant, vary=vary and inputs.variation(vary))
+    if "grid" not in asked:
+        result.flags = [flag for flag in result.flags if flag.code != "no_grid"]
     if out is not None:
         outputs.write_solution(result, out)
     as_asked = result.status == "not_converged" and result.report.stopped_by in AS_ASKED

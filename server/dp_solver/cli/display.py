@@ -61,7 +61,7 @@ def _table(titles: list[str], rows: Iterable[Iterable[Any]]) -> list[str]:
 
 
 def notes(flags: list[Flag], conventions: list[str] | None = None) -> list[str]:
-    lines = [f"flag {flag.code}: {flag.message}" for flag in flags if flag.code != "no_grid"]
+    lines = [f"flag {flag.code}: {flag.message}" for flag in flags]
     lines += [f"convention: {convention}" for convention in conventions or ()]
     return ["", *lines] if lines else []
 

@@ -39,7 +39,10 @@ def _assignments(words: list[str] | None, option: str) -> dict[str, str]:
 
 
 def _listed(text: str) -> list[Any]:
-    return list(data(text, "list")) if _is_json(text) else [_scalar(word.strip()) for word in text.split(",")]
+    """JSON values, which may hold commas, or else plain words."""
+    if not isinstance(values := _scalar(f"[{text}]"), list):
+        return [_scalar(word.strip()) for word in text.split(",")]
+    return values[0] if len(values) == 1 and isinstance(values[0], list) else values
 
 
 def parameters(words: list[str] | None) -> dict[str, Any]:
@@ -57,7 +60,12 @@ def policy(word: str) -> Any:
     if word in ("uniform", "optimal"):
         return word
     table = data(word, "--policy")
-    return table["policy"] if isinstance(table, dict) and {"policy", "citation"} <= table.keys() else table
+    if not (isinstance(table, dict) and {"policy", "citation"} <= table.keys()):
+        return table
+    if table.get("stages"):
+        what = "It is a policy for each stage, and only one that is the same at every stage can be evaluated."
+        raise refuse("invalid_argument", "--policy", what, "Give one table of actions.")
+    return table["policy"]
 
 
 def given(**arguments: Any) -> dict[str, Any]:

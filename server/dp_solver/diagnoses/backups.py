@@ -8,7 +8,9 @@ import numpy as np
 
 from dp_solver.answers.answer import Answer
 from dp_solver.answers.policy import Policy
-from dp_solver.diagnoses.case import NUMERIC, Case, Variants
+from dp_solver.claims.claim import NUMERIC
+from dp_solver.claims.exact_checks import best_by_state
+from dp_solver.diagnoses.case import Case, Variants
 from dp_solver.diagnoses.rewiring import Outcomes
 from dp_solver.model.mdp import MDP
 
@@ -48,7 +50,9 @@ def _bracketed_gammas(case: Case) -> Iterator[int]:
 def wrong_gamma(case: Case) -> Iterator[str]:
     if case.mdp.gamma is None:
         return
-    found = [gamma for gamma in _USUAL_GAMMAS if case.reproduced_by(_at_gamma(case, gamma))]
+    # With no future nearly every action ties, so a gamma of 0 would explain most policies.
+    tried = [gamma for gamma in _USUAL_GAMMAS if gamma or case.kind != "policy"]
+    found = [gamma for gamma in tried if case.reproduced_by(_at_gamma(case, gamma))]
     if case.kind in NUMERIC and (not found or case.weighing):
         found += [gamma for gamma in _bracketed_gammas(case) if case.reproduced_by(_at_gamma(case, gamma))]
     if found:
@@ -64,6 +68,8 @@ def mean_for_max(case: Case) -> Iterator[str]:
         uniform = replace(case.question, policy=Policy.uniform(case.mdp.process), recipe=recipe, initial_policy=None)
         if case.fits("mean", question=uniform):
             yield "averaging over the actions in place of taking the best, which gives the uniform policy's values"
+    elif case.kind in NUMERIC and case.fits("max", question=replace(case.question, policy=None)):
+        yield "taking the best action in place of averaging over the policy's, which gives the optimum"
 
 
 def _opposite(case: Case) -> Answer | None:
@@ -73,6 +79,11 @@ def _opposite(case: Case) -> Answer | None:
 def min_for_max(case: Case) -> Iterator[str]:
     if case.question.policy is None and case.reproduced_by(_opposite(case)):
         yield "taking the worst action in place of the best (min for max, or the reverse)"
+    if case.kind == "policy":
+        process, found = case.mdp.process, case.reference.answer
+        badness = -found.q * case.mdp.sign
+        if case.fits_ties(badness >= best_by_state(process.first, badness)[process.owner] - 1e-6 * found.scale):
+            yield "reading the policy off the right Q-values by argmin in place of argmax, or the reverse"
 
 
 def sign_flipped(case: Case) -> Iterator[str]:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from dp_solver.answers.layout import arrow_of, layout_of
-from dp_solver.diagnoses.case import NUMERIC, Case
+from dp_solver.claims.claim import NUMERIC
+from dp_solver.diagnoses.case import Case
 from dp_solver.diagnoses.rewiring import Outcomes
 from dp_solver.forms.document import SlipRule
 from dp_solver.forms.grid import slipped

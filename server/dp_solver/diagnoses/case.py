@@ -12,7 +12,7 @@ from dp_solver.answers.policy import Policy
 from dp_solver.answers.question import Question
 from dp_solver.answers.solving import answer
 from dp_solver.answers.tuned import Effort
-from dp_solver.claims.claim import Kind, Stated
+from dp_solver.claims.claim import NUMERIC, Kind, Stated
 from dp_solver.claims.exact_checks import claimed_numbers, in_scope, true_numbers
 from dp_solver.claims.numbers import distance, is_multiple
 from dp_solver.claims.reference import Reference
@@ -22,7 +22,6 @@ from dp_solver.model.budget import OutOfTime
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import Refusal
 
-NUMERIC = ("start_value", "values", "q_values")
 # A mistake must land at least this much nearer to the claim than the truth does.
 NEARER = 0.25
 # A policy that would fit a mistake this often by luck says nothing about it.
@@ -98,9 +97,10 @@ class Case:
 
     @cached_property
     def is_explicable(self) -> bool:
-        """False if the claim failed only for what it leaves out."""
+        """False if the claim failed only for what it leaves out, or says too little."""
         if self.kind in NUMERIC:
-            return bool(self.wrong.any())
+            # A lone 0 is what is handed in for no answer, and what many a mistake gives.
+            return bool(self.wrong.any()) and not (self.kind == "start_value" and self.stated.start_value == 0)
         return self.kind != "policy" or bool(self.worse_states.any())
 
     @cached_property
@@ -201,7 +201,7 @@ class Case:
                     for name, policy in vars(asked).items()
                     if isinstance(policy, Policy)
                 }
-                first, true_first = (each.table.first[: mdp.n_states] for each in (mdp, self.mdp))
+                first, true_first = (each.table.first[: mdp.n_states + 1] for each in (mdp, self.mdp))
                 if policies and not np.array_equal(first, true_first):
                     return None
                 return answer(mdp, replace(asked, **policies), Effort(rough=True))

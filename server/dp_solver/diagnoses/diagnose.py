@@ -14,7 +14,7 @@ from dp_solver.claims.claim import Kind, Stated
 from dp_solver.claims.reference import Reference
 from dp_solver.diagnoses import backups, boards, endings, learning, scoring, stopping
 from dp_solver.diagnoses.case import Case
-from dp_solver.model.budget import OutOfTime, checkpoint, progress, within
+from dp_solver.model.budget import Cancelled, checkpoint, progress, within
 
 Mistake = Callable[[Case], Iterator[str]]
 
@@ -58,29 +58,28 @@ def _cases(reference: Reference, stated: Stated, checks: list[Check]) -> Iterato
 
 
 def _try(mistake: Mistake, case: Case) -> str | None:
+    progress(f"trying {mistake.__name__}")
+    checkpoint()
     applies = case.is_explicable or mistake is learning.never_terminates
     return next(mistake(case), None) if applies else None
 
 
 def diagnose(reference: Reference, stated: Stated, checks: list[Check]) -> tuple[list[Diagnosis], list[str]]:
-    """What reproduces the claim, and the codes that there was no time to try."""
-    found: dict[str, str] = {}
-    untried: list[Mistake] = []
+    """What reproduces the claim, and the codes that could not be tried."""
+    found, untried = dict[str, str](), dict[str, None]()
     # Each mistake is some solves. On a large model they get a few times what the reference took, and no more.
     is_large = reference.mdp.process.n_transitions > _LARGE_TRANSITIONS
-    try:
-        with within(max(3.0, 5 * reference.answer.seconds) if is_large else None), np.errstate(all="ignore"):
-            for case in _cases(reference, stated, checks):
-                if found and case.kind != "returns":
-                    continue
-                untried = list(_OF_RETURNS if case.kind == "returns" else MISTAKES)
-                while untried:
-                    mistake = untried[0]
-                    progress(f"trying {mistake.__name__}")
+    with within(max(3.0, 5 * reference.answer.seconds) if is_large else None), np.errstate(all="ignore"):
+        for case in _cases(reference, stated, checks):
+            if found and case.kind != "returns":
+                continue
+            for mistake in _OF_RETURNS if case.kind == "returns" else MISTAKES:
+                try:
                     if words := _try(mistake, case):
                         found.setdefault(mistake.__name__, f"Consistent with {words}.")
-                    checkpoint()
-                    untried.pop(0)
-    except OutOfTime:
-        pass
-    return [Diagnosis(*item) for item in found.items()], [mistake.__name__ for mistake in untried]
+                except Cancelled:
+                    raise
+                # Mostly the time limit. Whatever it is, the verdict stands, and a class must still be graded.
+                except Exception:
+                    untried[mistake.__name__] = None
+    return [Diagnosis(*item) for item in found.items()], list(untried)

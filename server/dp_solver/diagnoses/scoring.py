@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from dp_solver.answers.answer import Answer
-from dp_solver.claims.claim import Sample
+from dp_solver.claims.claim import NUMERIC, Sample
 from dp_solver.claims.returns import Yardstick, interval_of
 from dp_solver.claims.scoring import score
-from dp_solver.diagnoses.case import NUMERIC, Case
+from dp_solver.diagnoses.case import Case
 
 K = TypeVar("K")
 

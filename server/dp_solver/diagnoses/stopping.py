@@ -8,9 +8,10 @@ import numpy as np
 
 from dp_solver.answers.textbook import start_course
 from dp_solver.answers.tuned import Effort, process_for
+from dp_solver.claims.claim import NUMERIC
 from dp_solver.claims.exact_checks import best_by_state
 from dp_solver.claims.numbers import distance
-from dp_solver.diagnoses.case import NEARER, NUMERIC, Case
+from dp_solver.diagnoses.case import NEARER, Case
 from dp_solver.engine.backup import q_values
 from dp_solver.engine.textbook import Recipe
 from dp_solver.model.arrays import Floats
@@ -77,7 +78,8 @@ def _nearest_policy(case: Case, recipe: Recipe) -> int | None:
         q = block * case.mdp.sign
         for row in np.flatnonzero(q[:, worse] >= q[:, rivals].max(axis=1) - 1e-12 * np.abs(q[:, worse]))[::-1][:50]:
             best = best_by_state(process.first, q[row])[process.owner]
-            if case.fits_ties(q[row] >= best - 1e-12 * np.abs(q[row]), tries=10):
+            # Before any sweep nearly every action ties.
+            if before + row and case.fits_ties(q[row] >= best - 1e-12 * np.abs(q[row]), tries=10):
                 return before + int(row)
         before += len(block)
     return None
@@ -106,6 +108,8 @@ def stopped_early(case: Case) -> Iterator[str]:
                 yield f"a horizon of {row + 1} in place of {case.mdp.horizon}"
             elif recipe.algorithm == "policy_iteration" and recipe.theta is None:
                 yield f"stopping policy iteration in round {count}"
+            elif asked is not None and count > (asked.sweeps or count):
+                yield f"not stopping at the sweep asked for, and going on to sweep {count}"
             else:
                 yield f"stopping after sweep {count} ({'in place' if recipe.in_place else 'synchronous'})"
 

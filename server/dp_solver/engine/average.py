@@ -12,7 +12,7 @@ import numpy as np
 from dp_solver.engine.backup import q_values
 from dp_solver.engine.policy_iteration import policy_iteration
 from dp_solver.engine.relative_values import gain_brackets, widest
-from dp_solver.engine.run import SMALL_TRANSITIONS, Run, StoppedBy, Tolerance
+from dp_solver.engine.run import SMALL_TRANSITIONS, Run, Step, StoppedBy, Tolerance
 from dp_solver.engine.solution import Request, Solution, meets
 from dp_solver.engine.total import solve_total
 from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Ints, largest_finite
@@ -24,14 +24,25 @@ from dp_solver.proof.bound import ROUND_UP, Proof
 from dp_solver.proof.gain import GainBracket
 
 
-def _bracket_components(inside: Process, label: Ints, request: Request) -> tuple[GainBracket, StoppedBy]:
+def _gains(process: Process, parts: EndComponents, bracket: GainBracket) -> Floats:
+    """Each state's, as far as the bracket shows it: NaN outside the components, unless all have one gain."""
+    middle, ends = bracket.middle[parts.label], parts.member | process.is_terminal
+    return np.where(ends, middle, middle[ends][0] if np.ptp(middle[ends]) == 0 else np.nan)
+
+
+def _bracket_components(
+    process: Process, parts: EndComponents, inside: Process, request: Request
+) -> tuple[GainBracket, StoppedBy]:
     # A small model can afford a gain that is right to the last digits that are shown.
     direct = inside.n_transitions <= SMALL_TRANSITIONS and request.algorithm in (None, "policy_iteration")
     aim = request.tolerance.times(1e-5 if direct else 0.5)
-    run = Run(inside, np.zeros(inside.n_states), aim, request.tally, request.traced and (lambda _: np.nan))
+    run = Run(inside, np.zeros(inside.n_states), aim, request.tally)
     best: GainBracket | None = None
     try:
-        for bracket in gain_brackets(run, label, request.algorithm):
+        for bracket in gain_brackets(run, parts.label, request.algorithm):
+            if request.traced is not None:
+                start_gain = request.traced(_gains(process, parts, bracket))
+                run.tally.trace.append(Step(run.tally.whole_sweeps, widest(bracket), start_gain))
             if best is None or widest(bracket) < widest(best):
                 best = replace(bracket, bias=bracket.bias.copy())
             if widest(best) <= aim.at(best.high):
@@ -63,10 +74,8 @@ def _route(
     process: Process, parts: EndComponents, bracket: GainBracket, bias: Floats, policy: Ints, request: Request
 ) -> Proof:
     """Each state's gain if every component earned the middle of its bracket. `bias` and `policy` are completed."""
-    middle = ((bracket.low + bracket.high) / 2)[parts.label]
-    ends = parts.member | process.is_terminal
-    if len(np.unique(middle[ends])) == 1:
-        gain = np.full(process.n_states, middle[ends][0])
+    middle, ends = bracket.middle[parts.label], parts.member | process.is_terminal
+    if np.ptp(gain := _gains(process, parts, bracket)) == 0:
         _extend_bias(process, gain, bias, ends, process.every_choice(), policy)
         return Proof(gain, policy, 0.0, 0.0, 0.0)
 
@@ -98,7 +107,7 @@ def _route(
 def solve_average(process: Process, request: Request) -> Solution:
     parts = end_components(process, process.every_choice())
     inside, source = restrict(process, parts.inner)
-    bracket, stopped_by = _bracket_components(inside, parts.label, request)
+    bracket, stopped_by = _bracket_components(process, parts, inside, request)
     bias, policy = bracket.bias.copy(), process.first_choices()
     policy[parts.member] = source[bracket.policy[parts.member]]
     with grace(SECONDS_FOR_LAST_PROOF):

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from dp_solver.engine.backup import q_values, sweep
+from dp_solver.engine.backup import sweep
+from dp_solver.engine.fences import excesses
 from dp_solver.engine.plan import propose
 from dp_solver.engine.run import NOISE, SMALL_TRANSITIONS, Algorithm, Run, Tolerance, Watch, sweep_patience
 from dp_solver.model.arrays import Floats, Ints
 from dp_solver.model.process import Process
 from dp_solver.model.transforms import with_gamma, with_rewards
-from dp_solver.proof.gain import GainBracket, bracket_gain
+from dp_solver.proof.gain import GainBracket, bracket_gain, recentred
 
 # If four sweeps leave more than this share of the bracket, `auto` turns to linear solves.
 _SLOW_BATCH = 0.4
@@ -22,12 +23,6 @@ _SAFE_LEAK = 1e-8
 
 def widest(bracket: GainBracket) -> float:
     return float((bracket.high - bracket.low).max())
-
-
-def _recentred(values: Floats, label: Ints) -> Floats:
-    """Each component's first state is put at 0, which keeps the values from growing by the gain."""
-    recentred: Floats = values - values[label]
-    return recentred
 
 
 def _damped_sweeps(run: Run, label: Ints, impatient: bool) -> Iterator[GainBracket]:
@@ -41,7 +36,7 @@ def _damped_sweeps(run: Run, label: Ints, impatient: bool) -> Iterator[GainBrack
             spare -= run.values
             spare *= 0.75
             run.values += spare
-        run.values = _recentred(run.values, label)
+        run.values = recentred(run.values, label)
         run.note(batch, change.span)
         yield (bracket := bracket_gain(run.process, label, run.values))
         width = widest(bracket)
@@ -59,21 +54,19 @@ def _vanishing_discount(run: Run, label: Ints, algorithm: Algorithm) -> Iterator
     inside, policy = run.process, None
     bracket, leak = bracket_gain(inside, label, run.values), 1e-3
     while leak > NOISE:
-        level = run.values + ((bracket.low + bracket.high) / 2)[label]
-        centred = with_rewards(inside, q_values(inside, run.values) - level[inside.owner])
+        centred = with_rewards(inside, excesses(inside, run.values, 1.0) - bracket.middle[label][inside.owner])
         inner = replace(
             run,
             process=with_gamma(centred, 1 - leak),
             values=np.zeros(len(label)),
             target=Tolerance(max(run.target.absolute / 4, leak * widest(bracket) / 10)),
             policy=policy,
-            traced=None,
         )
         next(propose(inner, algorithm if policy is None else "policy_iteration"), None)
-        run.values, policy = _recentred(run.values + inner.values, label), inner.policy
-        earlier = widest(bracket)
-        yield (bracket := bracket_gain(inside, label, run.values))
+        earlier, bracket = widest(bracket), bracket_gain(inside, label, run.values, inner.values)
+        run.values, policy = bracket.bias, inner.policy
         run.note(1, widest(bracket))
+        yield bracket
         if leak > _SAFE_LEAK or not widest(bracket) < earlier / 4:
             leak *= max(1e-3, min(0.1, run.target.absolute / max(widest(bracket), 1e-300) / 2))
 

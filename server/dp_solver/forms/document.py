@@ -91,7 +91,7 @@ class Cell(Strict):
     jump: Jump | None = None
     """Every action here goes to another cell, for the jump's reward alone."""
     send_to: StrictStr | None = None
-    """A move that enters the cell ends at this one instead: a "row,col" or a map character such as "S"."""
+    """A move that enters the cell ends at this "row,col" or map character instead, and earns both cells' rewards."""
     step_reward: Number | None = None
     """Replaces the grid's step_reward for moves out of this cell."""
     wall: Boolean = False

@@ -8,7 +8,7 @@ import numpy as np
 
 from dp_solver.forms.blueprint import MOST_LISTED_OUTCOMES, Blueprint
 from dp_solver.forms.board import Board, read_board
-from dp_solver.forms.document import Grid, SlipRule
+from dp_solver.forms.document import Cell, Grid, SlipRule
 from dp_solver.forms.draft import Draft, Reading, listed_names, outline
 from dp_solver.model.arrays import Bools, Floats, Ints
 from dp_solver.model.jit import kernel
@@ -111,6 +111,8 @@ def _conventions(grid: Grid, board: Board, actions: list[str]) -> list[str]:
         paid += f", and {grid.bump_reward:.6g} more if it bounces"
     if any(cell.reward for cell in board.kinds):
         paid += ", plus the reward of the cell where it ends (a bounce ends where it began)"
+    if any(cell.reward and cell.send_to for cell in board.kinds):
+        paid += ", and that of any cell that sent it there"
     notes.append(paid + ".")
     if any(cell.value for cell in board.kinds):
         notes.append("A terminal cell's value is discounted like any successor's.")
@@ -157,11 +159,19 @@ class GridBlueprint(Blueprint):
             raise refuse("invalid_model", where, f"{quote(name)} is a wall.", "Name a floor cell.")
         return int(cell)
 
+    def _arrival_reward(self, key: str, cell: Cell) -> float:
+        """A move that is sent on is paid for both cells."""
+        if cell.send_to is None:
+            return cell.reward
+        end = self._board.kinds[self._board.kind[self._target(cell.send_to, f"grid.cells.{key}")]]
+        return cell.reward if end is cell else self._exactly(self._read(cell.reward) + self._read(end.reward))
+
     def _describe_kinds(self, grid: Grid) -> None:
         kinds, read = self._board.kinds, self._read
         steps = [grid.step_reward if cell.step_reward is None else cell.step_reward for cell in kinds]
         leave, leaving = np.unique(steps, return_inverse=True)
-        enter, entering = np.unique([cell.reward for cell in kinds], return_inverse=True)
+        arrivals = [self._arrival_reward(key, cell) for key, cell in zip(self._board.keys, kinds, strict=True)]
+        enter, entering = np.unique(arrivals, return_inverse=True)
         if len(leave) * len(enter) > _MOST_REWARD_PAIRS:
             what = f"Its distinct step rewards times its distinct cell rewards pass {_MOST_REWARD_PAIRS:,}."
             raise refuse("model_too_large", "grid.cells", what, "Use only one of the two, or the dynamics form.")

@@ -75,6 +75,8 @@ def _checked(rule: Rule, visible: frozenset[str], is_name: bool = False) -> Rule
         raise refuse("invalid_model", rule.where, what, f"Use only {', '.join(sorted(visible))}.")
     if rule.node.levels or rule.node.is_name != is_name:
         wanted = "one of the variable's names, in quotes" if is_name else "a number"
+        if rule.node.is_name:
+            wanted += '. Text in a variable\'s "values" is a name, never an expression'
         raise refuse(
             "invalid_model", rule.where, f"{quote(rule.node.text)} is of the wrong kind.", f"Make it {wanted}."
         )

@@ -11,13 +11,16 @@ from dp_solver.forms.sheets import NOTE_TITLES, NumberReader, column_key, open_s
 from dp_solver.forms.validation import parse_json
 from dp_solver.grading.work import MAX_SUBMISSION_BYTES, Questions, Work, question_named
 from dp_solver.model.refusal import Refusal, refuse
-from dp_solver.model.text import quote
+from dp_solver.model.rules import Flag
+from dp_solver.model.text import first_few, quote
 
 _STUDENT_TITLES = ("student", "student_id", "sid", "id")
 _IGNORED_TITLES = ("name", "first_name", "last_name", "full_name", "email", "email_address", "timestamp", *NOTE_TITLES)
+_SUMMARY_TITLES = ("total", "totals", "grand_total", "average")
 _LONGEST_PRINTED_CELL = 100_000
 _PLAIN_QUOTES = str.maketrans("“”‘’", "\"\"''")
-# NumPy prints "[[1. 2.] [3. 4.]]".
+# NumPy prints "array([1., 2.], dtype=float32)", "np.float64(1.0)" and "[[1. 2.] [3. 4.]]".
+_NUMPY_WORDS = re.compile(r"\b(np\.\w+|array)(?=\()|,\s*dtype=[\w'<]+")
 _BETWEEN_NUMBERS = re.compile(r"(?<=[0-9.])\s+(?=[-+0-9])|(?<=\])\s+(?=\[)")
 
 # A column's question, if it has its own, and its kind of claim unless its cells hold whole claims.
@@ -32,6 +35,7 @@ def _read_table(cell: str, where: str) -> Any:
     except Refusal as refusal:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             if len(cell) <= _LONGEST_PRINTED_CELL:
+                cell = _NUMPY_WORDS.sub("", cell)
                 return ast.literal_eval(cell if "," in cell else _BETWEEN_NUMBERS.sub(",", cell))
         return refusal
 
@@ -40,7 +44,7 @@ def _read_cell(cell: str, kind: str | None, where: str, numbers: NumberReader) -
     """The claim, or the refusal that says why it could not be read."""
     if len(cell) > MAX_SUBMISSION_BYTES:
         return refuse("invalid_argument", where, f"It is over {MAX_SUBMISSION_BYTES // 10**6} MB.", "Send less.")
-    if cell.startswith(("{", "[")):
+    if cell.startswith(("{", "[", "array(", "np.")):
         return _read_table(cell, where)
     if kind not in ("start_value", "sweeps", "iterations"):
         return re.split(r"[,;]?\s+", cell) if kind in ("values", "policy") else cell
@@ -99,7 +103,7 @@ def _is_header(keys: list[str]) -> bool:
     return len(keys) > 1 and any(key in _STUDENT_TITLES for key in keys)
 
 
-def read_class_sheet(data: bytes, where: str, questions: Questions) -> list[Work]:
+def read_class_sheet(data: bytes, where: str, questions: Questions) -> tuple[list[Work], list[Flag]]:
     expected = 'a header with "student" and a column such as "q1.values" for each claim'
     sheet = open_sheet(data, _is_header, where, "invalid_argument", expected, separate=True)
     keys = [column_key(title) for title in sheet.titles]
@@ -108,8 +112,13 @@ def read_class_sheet(data: bytes, where: str, questions: Questions) -> list[Work
     titles = {place: title for place, title in enumerate(sheet.titles) if title and place not in (who, which)}
     columns, works = _columns(titles, which is not None, questions, where), dict[str, Work]()
     work: Work | None = None
+    skipped = []
     for number, row in enumerate(sheet.rows, sheet.header_row + 1):
         if not any(cells := [cell.strip() for cell in row] + [""] * (len(keys) - len(row))):
+            continue
+        # A spreadsheet's total, or a rule or fence drawn round the table.
+        if column_key(cells[who]) in _SUMMARY_TITLES or not any(map(str.isalnum, "".join(cells))):
+            skipped.append(f"{number} ({quote(cells[who])})")
             continue
         asked = None if which is None else question_named(cells[which], questions) or cells[which]
         if not cells[who] and work is not None and asked and asked not in work.claims:
@@ -127,4 +136,5 @@ def read_class_sheet(data: bytes, where: str, questions: Questions) -> list[Work
                 meant = kind or (required[0] if len(required) == 1 else None)
                 answer = _read_cell(cells[place], meant, f"row {number}", numbers)
                 work.enter(questions, question, answer if kind is None else {kind: answer})
-    return list(works.values())
+    message = f"These rows are no student's, and were left out: {first_few(skipped, 20)}."
+    return list(works.values()), [Flag("rows_skipped", message)] if skipped else []

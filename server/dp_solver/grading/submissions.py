@@ -58,7 +58,7 @@ def read_submissions(given: Any, questions: Questions) -> tuple[Iterable[Work], 
     if (path := Path(given)).is_dir():
         return _read_folder(path, questions)
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        return read_class_sheet(read_bytes(path, path.name, "invalid_argument"), path.name, questions), []
+        return read_class_sheet(read_bytes(path, path.name, "invalid_argument"), path.name, questions)
     if path.suffix.lower() != ".json":
         raise refuse("invalid_argument", "submissions", f"{quote(path.name)} is not of a known type.", _MEND)
     return [_read_json(path, questions)], []

@@ -34,7 +34,7 @@ class Backup:
 
 @helper
 def back_up_state(
-    rows: Rows, precision: Precision, x: Floats, none: Floats, s: int, tie: float
+    rows: Rows, precision: Precision, x: Floats, offset: Floats, s: int, tie: float
 ) -> tuple[float, float, float, int, float]:
     """The best computed d; a floor and a ceiling on the true best d; the chosen choice, and a floor on its d."""
     first = rows[0]
@@ -44,7 +44,7 @@ def back_up_state(
     chosen = first[s] + 0
     margin = min(tie, _LARGEST_RELATIVE_TIE * abs(x[s]))
     for c in range(first[s], first[s + 1]):
-        d, e = advantage(rows, precision, x, none, s, c)
+        d, e = advantage(rows, precision, x, offset, s, c)
         ceiling = max(ceiling, d + e)
         if d > best:
             best, floor = d, d - e

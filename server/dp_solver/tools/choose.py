@@ -1,6 +1,5 @@
 """The `choose_algorithm` tool. It reports the choice that `solve` starts with, and solves nothing."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +22,8 @@ from dp_solver.tools.workspace import Workspace, read_arguments
 
 # With no model to look at, an action is taken to have this many outcomes.
 _ASSUMED_OUTCOMES = 3
+# A limit on rewards that comes from a variable with no range of its own, such as a Poisson one.
+_VACUOUS_LIMIT = 1e14
 # Up to here a blueprint is built, which checks all of it.
 _MOST_BUILT_STATES, _MOST_BUILT_TRANSITIONS = 5_000, 10**6
 
@@ -32,6 +33,8 @@ _REASONS: dict[str, str] = {
     "goal_directed": "value flows back from a few states, so value iteration can sweep in place in that order, only "
     "where something moved. Policy iteration would solve a linear system over every state in each round, and takes "
     "over only if the sweeps prove slow",
+    "undiscounted": "there is no contraction to lean on, so value iteration sweeps in place, back from where episodes "
+    "end. Policy iteration must find and keep a policy that ends, and takes over only if the sweeps prove slow",
     "fast_mixing": "the states reached multiply with each step, so the chain mixes fast and a few cheap sweeps of the "
     "policy settle each round. Policy iteration's linear solves gain nothing, and value iteration would read every "
     "action in every sweep",
@@ -49,7 +52,10 @@ _REASONS: dict[str, str] = {
     "solves take over if the bracket on the gain closes slowly",
     "diverges": "the total can diverge, so neither value iteration nor policy iteration has a value to reach",
 }
-_BOUND_RULE = "Stop when the proven sup-norm bound on the error is at most the tolerance, not on a small change."
+_BOUND_RULE = (
+    "Stop when the proven sup-norm bound on the error is at most the tolerance, not on a small change. "
+    "Unless a tolerance is given, 1e-9 of the largest |value| will do where that is more."
+)
 _RULES = {
     "backward_induction": "Stop after one sweep for each decision. The proven bound on the error is rounding alone.",
     "none": "No sweep is made.",
@@ -68,7 +74,7 @@ def _profile(loaded: Loaded) -> tuple[Profile, float]:
         return Profile.of(loaded.process), max(loaded.largest_reward, largest_finite(loaded.process.reward))
     gamma = loaded.outline.gamma
     profile = Profile(loaded.outline.n_states, *loaded.size, 1.0 if gamma is None else gamma, loaded.block)
-    return profile, loaded.reward_limit() if math.isfinite(loaded.reward_limit()) else profile.largest_sampled_reward
+    return profile, limit if (limit := loaded.reward_limit()) < _VACUOUS_LIMIT else profile.largest_sampled_reward
 
 
 def _assumed_profile(model: Outline) -> Profile:
@@ -92,7 +98,9 @@ def _method(model: Outline, shape: Shape) -> tuple[str, str]:
         return "backward_induction", "horizon"
     if model.gamma is None:
         return ("policy_iteration", "small_average") if shape == "small" else ("value_iteration", "average")
-    return ("none", "diverges") if model.gamma > 1 else (FIRST_CHOICE[shape], shape)
+    if model.gamma > 1:
+        return "none", "diverges"
+    return FIRST_CHOICE[shape], "undiscounted" if model.gamma == 1 and shape == "goal_directed" else shape
 
 
 def _initialization(model: Outline, algorithm: str) -> Initialization:

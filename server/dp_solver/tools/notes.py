@@ -3,7 +3,8 @@
 import numpy as np
 
 from dp_solver.answers.answer import Answer
-from dp_solver.claims.claim import Stated
+from dp_solver.claims.claim import NUMERIC, Kind, Stated
+from dp_solver.claims.exact_checks import claimed_numbers, true_numbers
 from dp_solver.claims.reference import Reference
 from dp_solver.model.end_components import end_components
 from dp_solver.model.rules import Flag, gamma_flags
@@ -19,8 +20,7 @@ def flags_of(found: Answer) -> list[Flag]:
         message = 'The gain is 0, as it is once an episode has ended. "criterion": "total" says what one earns.'
         flags.append(Flag("episodes_end", message))
     if solution.stopped_by == "time_limit":
-        message = "The time ran out. Raise time_limit, as far as a server allows, or accept the bound that was reached."
-        flags.append(Flag("time_limit", message))
+        flags.append(Flag("time_limit", "The time ran out. Raise time_limit, as far as a server allows."))
     elif found.status == "not_converged" and solution.stopped_by == "rounding":
         message = "Rounding in doubles keeps the bound above the tolerance. Loosen it, or on a small model use exact."
         flags.append(Flag("rounding_floor", message))
@@ -28,7 +28,7 @@ def flags_of(found: Answer) -> list[Flag]:
         was_named = found.question.algorithm or found.question.recipe
         advice = "Try a looser tolerance." if found.bound is not None else "Try a discount, or a horizon."
         advice = 'Try "algorithm": "auto".' if was_named else advice
-        flags.append(Flag("no_progress", f"The method stopped making progress. {advice}"))
+        flags.append(Flag("no_progress", f"The method was gaining too slowly, or not at all. {advice}"))
     return flags
 
 
@@ -36,6 +36,8 @@ def conventions_of(found: Answer, lists_best_actions: bool) -> list[str]:
     conventions = list(found.mdp.conventions)
     if found.mdp.criterion == "average":
         conventions.append("The average criterion uses no gamma, and no terminal values.")
+    if found.mdp.horizon is not None and found.question.policy is not None:
+        conventions.append("The given policy is followed at every stage.")
     if lists_best_actions and quantity(found) == "V^π":
         conventions.append("optimal_actions are greedy for these values, as in a step of policy improvement.")
     return conventions
@@ -75,27 +77,36 @@ def baseline_use(found: Answer) -> str:
         return "There is no finite value to hold a sampled method to. Give a horizon, a discount or average reward."
     if found.status == "not_converged":
         return "This is not a proven answer, so judge no learner by it. verify works out its own reference."
+    if found.mdp.criterion == "average" and found.question.policy is None and not found.question.exploration:
+        return "A long run's mean per step should approach this gain, and can beat it only by noise."
     if found.mdp.criterion == "average":
-        return "A long run's reward per step should approach this gain, and can pass it only by noise."
+        return "A long run of this policy should approach this gain per step. Another policy may do better."
     if found.question.policy is None and found.question.exploration:
-        return "SARSA, exploring with this ε, should learn these values. Its greedy policy alone may earn more."
+        return "SARSA, exploring with this ε, should learn these values. Its greedy policy alone may do better."
     if found.question.policy is not None:
-        return "This policy's episodes, scored with this gamma, should average start_value. A better policy earns more."
+        return "This policy's episodes, scored with this gamma, should average start_value. Another may do better."
     return (
-        "A learner's greedy policy, scored with this gamma, should earn start_value and can pass it only by noise. "
+        "A learner's greedy policy, scored with this gamma, should earn start_value and can beat it only by noise. "
         "Logged returns are usually undiscounted, cut short and exploring, so pass them, or a Q-table, to verify."
     )
 
 
+def _passes_as_zeros(reference: Reference, stated: Stated, kind: Kind) -> bool:
+    """By default a rounded number is held to the scale of all the values, and one of them may dwarf the rest."""
+    true, claimed = true_numbers(reference, kind), claimed_numbers(stated, kind).values
+    matters = np.abs(true) > reference.answer.noise
+    if not (zeros := matters & (claimed == 0)).any():
+        return False
+    return bool(2 * reference.ruler.accepts(claimed[zeros], true[zeros]).sum() > matters.sum())
+
+
 def lax_flags(reference: Reference, stated: Stated) -> list[Flag]:
     """A standard that a table of zeros would meet."""
-    found, fixed = reference.answer, reference.ruler.fixed or 0.0
-    kinds, is_learned = stated.kinds, stated.source is not None
-    if stated.start_value == 0 and abs(found.start_value) > found.noise:
-        # By default a rounded number is held to the scale of all the values, which may dwarf the start's.
-        fixed = float(reference.ruler.allowed(np.zeros(1), np.array([found.start_value]))[0])
+    found, fixed, kinds = reference.answer, reference.ruler.fixed or 0.0, stated.kinds
     sizes = dict.fromkeys(("values", "q_values", "policy"), found.scale) | {"start_value": abs(found.start_value)}
-    wide_margin = (is_learned or "returns" in kinds) and reference.standard.margin >= 1
-    wide_tolerance = not is_learned and any(0 < sizes.get(kind, 0.0) <= fixed for kind in kinds)
-    message = "This tolerance or margin would pass an answer of all zeros. Tighten it."
-    return [Flag("tolerance_uninformative", message)] if wide_margin or wide_tolerance else []
+    is_lax = (stated.source is not None or "returns" in kinds) and reference.standard.margin >= 1
+    if stated.source is None:
+        is_lax |= any(0 < sizes.get(kind, 0.0) <= fixed for kind in kinds)
+        is_lax |= any(_passes_as_zeros(reference, stated, kind) for kind in kinds if kind in NUMERIC)
+    message = "This tolerance or margin would pass an answer of zeros. Tighten it, or give decimals."
+    return [Flag("tolerance_uninformative", message)] if is_lax else []

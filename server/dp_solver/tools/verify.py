@@ -45,7 +45,12 @@ def _verdict_on(reference: Reference, stated: Stated) -> Verified:
     diagnoses, untried = diagnose(reference, stated, checks)
     flags = notes.flags_of(found) + notes.lax_flags(reference, stated)
     if untried:
-        flags.append(Flag("diagnoses_skipped", f"There was no time to try these diagnoses: {', '.join(untried)}."))
+        flags.append(
+            Flag(
+                "diagnoses_skipped",
+                f"These diagnoses ran out of time, or could not be worked out: {', '.join(untried)}.",
+            )
+        )
     result = Verified(
         verdict=overall(check.verdict for check in checks),
         checks=checks,
