@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 COMMAND = [sys.executable, "-m", "dp_solver"]
 
@@ -20,12 +20,15 @@ def run_command(*arguments, environment=None):
     return output, time.perf_counter() - started, usage.ru_maxrss / 1000
 
 
-def stdio_client(environment=None):
-    from mcp import Client, StdioServerParameters
+@asynccontextmanager
+async def stdio_client(environment=None):
+    import mcp
 
-    return Client(
-        StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "serve"], env=environment or dict(os.environ))
+    server = mcp.StdioServerParameters(
+        command=COMMAND[0], args=[*COMMAND[1:], "serve"], env=environment or dict(os.environ)
     )
+    async with mcp.Client(mcp.stdio_client(server, errlog=subprocess.DEVNULL)) as client:
+        yield client
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def main(_):
     header("Call", "Milliseconds")
     for name, model in (("gridworld", {"preset": "gridworld"}), ("Taxi", {"gym": "Taxi-v4"})):
         row(
-            f"{name} from Python, warm, built afresh",
+            f"{name} from Python, warm, its table built afresh",
             1000 * median_seconds(lambda model=model: dp_solver.solve(model | {"gamma": next(GAMMAS)}), 51),
         )
     row("gridworld over MCP stdio, warm", 1000 * asyncio.run(served(None, 1000))[1])

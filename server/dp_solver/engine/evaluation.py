@@ -19,7 +19,7 @@ _LU_FALLBACK_STATES, _EXPANDING_LU_FALLBACK_STATES = 300_000, 5_000
 _MOST_ITERATIONS = 500
 _RETRIES = frozenset((2, *(4**power for power in range(1, 12))))
 # Moving dropped fill to the diagonal halves the iterations on a diffusion, but can break down. Without it none does.
-_OMEGAS = (0.7, 0.0)
+_OMEGAS = (0.8, 0.0)
 
 
 class Evaluator:

@@ -21,7 +21,7 @@ _RELAPSE = 30
 
 def _usual_forcing(gamma: float) -> float:
     """The share of the residual that an iterative solve may leave. The weaker the discount, the more error it hides."""
-    return min(0.2, max(200 * (1 - gamma), 1e-3))
+    return min(0.14, max(200 * (1 - gamma), 1e-3))
 
 
 def _first_policy(run: Run) -> None:

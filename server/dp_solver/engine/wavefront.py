@@ -18,6 +18,8 @@ from dp_solver.model.jit import batches, kernel, signed, unsigned
 
 _LAYERS_PER_PASS = 2
 _SMALLEST_WINDOW = 64
+# Any other method would read the whole model this often.
+_FEWEST_SWEEPS = 6
 _TOUCHED_AT_A_TIME = 64
 # The cursor: the window's ends, the room taken by records and by matrices, and a sum that keeps `touch` from being
 # optimised away.
@@ -41,7 +43,7 @@ def _sweep_window(
     order, position, layer = ordering
     record_of, records, matrices = packed[:3]
     lo, hi, used, free = int(cursor[_LO]), int(cursor[_HI]), int(cursor[_USED]), int(cursor[_FREE])
-    n, done, largest, touched = len(x), 0, 0.0, 0
+    n, done, largest, touched, furthest = len(x), 0, 0.0, 0, max(hi - 1, 0)
     while done < allowance:
         while lo < n and not dirty[lo]:
             lo += 1
@@ -49,13 +51,15 @@ def _sweep_window(
             break
         hi = max(hi, lo + 1)
         reach, least = layer[hi - 1] + _LAYERS_PER_PASS, max(hi + (hi - lo) // 64, lo + _SMALLEST_WINDOW)
-        while hi < n and (layer[hi] <= reach or hi < least):
+        # Where the news has died out, a wider window would only be more to scan.
+        is_at_edge = layer[max(furthest, lo)] + _LAYERS_PER_PASS >= layer[hi - 1]
+        while hi < n and is_at_edge and (layer[hi] <= reach or hi < least):
             hi += 1
         begin, lo = lo, hi
         for i in range(unsigned(begin), unsigned(hi)):
             if not dirty[i]:
                 continue
-            dirty[i] = False
+            dirty[i], furthest = False, signed(i)
             done += 1
             if record_of[i] == 0:
                 if i >= touched:
@@ -137,7 +141,8 @@ def wavefront(run: Run, usual_reward: float, most_sweeps: float = np.inf) -> Gen
                 if cursor[_HI] > frontier:
                     frontier, watch = cursor[_HI], Watch()
                 stalled = watch.stalled(run.residual, done / max(cursor[_HI] - cursor[_LO], 1), sweep_patience(process))
-                stuck = done < 0 or stalled or total > most_sweeps * (max(frontier, n / 8) + 3 * cursor[_LO])
+                allowed = max(most_sweeps * (frontier + 3 * cursor[_LO]), _FEWEST_SWEEPS * n)
+                stuck = done < 0 or stalled or total > allowed
         finally:
             run.values[order] = x
         if cursor[_LO] < n:

@@ -87,13 +87,19 @@ class _Rows:
                     self.doubtful_rows[list(self._numbers.unsure.values())[-1]] = lines[cells.index(cell)]
             return list(map(parsed.__getitem__, cells))
 
+        def names(key: str) -> list[str]:
+            """Most are seen only a few times, so they go through `read` only to find a fault."""
+            stripped = list(map(str.strip, columns[self._places[key]]))
+            are_names = all(stripped) and max(map(len, stripped)) <= MAX_NAME_LENGTH
+            return stripped if are_names else read(key, _name, "Give a name in every row.")
+
         number_mend = "Give a number such as 0.5 or 1/3, with no separator of thousands."
         done = read("done", lambda cell: _TRUTHS[cell.strip().lower()], "Give true or false.", False)
         if any(done):
             # A row that ends the episode may leave out the next state.
             moves = zip(columns[self._places["next"]], columns[self._places["state"]], done, strict=True)
             columns[self._places["next"]] = tuple(to if to.strip() or not ends else at for to, at, ends in moves)
-        state, action, successor = (read(key, _name, "Give a name in every row.") for key in _COLUMNS[:3])
+        state, action, successor = map(names, _COLUMNS[:3])
         prob = read("prob", self._numbers, number_mend, 1.0)
         reward = read("cost" if self.listing.costs else "reward", self._numbers, number_mend, 0.0)
         self.listing.extend(state, action, successor, prob, reward, done)

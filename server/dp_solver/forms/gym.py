@@ -1,6 +1,7 @@
 """The `gym` form: the table and start distribution of a Gymnasium toy-text environment."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -66,6 +67,16 @@ def _check_lake(desc: list[str]) -> None:
         raise refuse("invalid_model", "params.desc", "It is not a map.", "Give rows of one length, of S, F, H and G.")
 
 
+def _environment(name: str, **keywords: Any) -> Any:
+    import gymnasium
+
+    return gymnasium.make(name, disable_env_checker=True, **keywords)
+
+
+# Making Taxi takes longer than solving it. A map of the user's own may be large, and is not kept.
+_kept_environment = lru_cache(8)(_environment)
+
+
 def _make(name: str, params: dict[str, Any]) -> Any:
     try:
         import gymnasium
@@ -86,7 +97,7 @@ def _make(name: str, params: dict[str, Any]) -> Any:
         what = "With none, Gymnasium draws a new map each time."
         raise refuse("invalid_model", "params.map_name", what, 'Give the map that was used, as "desc".')
     try:
-        return gymnasium.make(name, disable_env_checker=True, **keywords)
+        return (_environment if "desc" in keywords else _kept_environment)(name, **keywords)
     except TypeError as error:
         raise refuse("invalid_model", "params", "This Gymnasium lacks one of these keywords.", "Upgrade it.") from error
 

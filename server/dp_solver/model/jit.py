@@ -47,6 +47,12 @@ def compile_ahead() -> None:
     _compile_ahead.set()
 
 
+def finish_compiling() -> None:
+    """Wait for every kernel that has been queued."""
+    if _compiler.cache_info().currsize:
+        wait([_compiler(awaited).submit(bool) for awaited in (True, False)])
+
+
 def batches(most: float, entries_each: float) -> Iterator[int]:
     """How many steps, each of which reads `entries_each` entries, to ask of each call to a kernel that can resume.
 
@@ -173,11 +179,6 @@ def fused_kernel(function: Callable[P, R]) -> Kernel[P, R]:
     return Kernel(function, fused=True)
 
 
-def _before_fork() -> None:
-    """A child forked in the middle of a compilation would inherit locks that nothing will release."""
-    if _compiler.cache_info().currsize:
-        wait([_compiler(awaited).submit(bool) for awaited in (True, False)])
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_compiler.cache_clear)
+    # A child forked in the middle of a compilation would inherit locks that nothing will release, and no threads.
+    os.register_at_fork(before=finish_compiling, after_in_child=_compiler.cache_clear)

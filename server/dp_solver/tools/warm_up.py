@@ -1,32 +1,39 @@
-"""Solve one model of each shape, so that numba compiles and keeps every kernel that large models need."""
+"""Solve models that between them use every kernel, so that numba compiles and keeps each."""
 
 from typing import Any
 
+from dp_solver.model import jit
 from dp_solver.tools.solve import solve
 from dp_solver.tools.workspace import Workspace
 
 _BOARD = {"preset": "gridworld", "params": {"size": 130}}
-_LAKE = {
-    "preset": "frozen_lake",
-    "params": {"map": ["S" + "F" * 129, *["F" * 60 + "H" + "F" * 69] * 100, "F" * 129 + "G"]},
+# A walk that may fall into a loop that loses, with a free move on every rung.
+_LADDER = {
+    "state": [{"name": "rung", "min": 0, "max": 40}, {"name": "side", "min": 0, "max": 1}],
+    "action": [{"name": "walk", "min": 0, "max": 1}],
+    "random": [{"name": "step", "values": [-1, 1]}],
+    "next": {"rung": "rung + step * walk * (rung > 0)", "side": "1 - side"},
+    "cost": "rung == 0",
+    "terminal": "rung == 40",
 }
-_FOREST = {"preset": "forest", "params": {"states": 70_000}, "gamma": 0.99}
-
 _CALLS: list[dict[str, Any]] = [
     {"mdp": _BOARD, "include": ["q_values"]},
-    {"mdp": _FOREST},
+    {"mdp": {"preset": "forest", "criterion": "average"}},
     {"mdp": {"preset": "car_rental"}},
     {"mdp": {"preset": "inventory", "params": {"capacity": 400}}},
-    {"mdp": _BOARD | {"gamma": 1}},
-    {"mdp": _BOARD, "algorithm": "policy_iteration", "tolerance": 1.0},
+    {"mdp": {"preset": "frozen_lake", "gamma": 1}},
+    {"mdp": {"preset": "gambler"}, "algorithm": "value_iteration"},
+    {"mdp": {"dynamics": _LADDER, "gamma": 1}},
+    {"mdp": _BOARD | {"gamma": 1}, "policy": "uniform"},
+    {"mdp": _BOARD, "algorithm": "modified_policy_iteration"},
     {"mdp": _BOARD | {"horizon": 2}},
     {"mdp": _BOARD, "textbook": {"sweeps": 1}},
-    {"mdp": _FOREST | {"criterion": "average"}},
-    {"mdp": _LAKE | {"gamma": 1}},
 ]
 
 
 def compile_everything() -> None:
+    jit.compile_ahead()
     workspace = Workspace()
     for arguments in _CALLS:
         solve(workspace, arguments)
+    jit.finish_compiling()
