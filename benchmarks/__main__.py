@@ -8,7 +8,7 @@ NAMES = ("compare", "methods", "scale", "loading", "latency", "features", "class
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("name", choices=NAMES)
-parser.add_argument("--seed", type=int, default=23, help="The solver was tuned on other seeds.")
+parser.add_argument("--seed", type=int, default=37, help="The solver was tuned on other seeds.")
 parser.add_argument("--only", nargs="*", default=[], help="Workloads by name.")
 parser.add_argument("--qvbs", type=Path, help="For compare: a folder of .npz queries with an index.json.")
 options = parser.parse_args()

@@ -36,7 +36,9 @@ def _is_goal_directed(profile: Profile) -> bool:
     if profile.gamma >= 1:
         return True
     narrow = profile.n_transitions <= _WIDEST_ORDERED_STATE * profile.n_states
-    return narrow and (profile.is_plateau or profile.is_steerable) and not profile.has_hub and not profile.expands
+    if not (narrow and (profile.is_plateau or profile.is_steerable)) or profile.has_hub:
+        return False
+    return profile.is_board or not profile.expands
 
 
 def shape_of(profile: Profile) -> Shape:
@@ -58,7 +60,7 @@ def _policy_iteration(run: Run, profile: Profile) -> Iterator[None]:
     # At gamma = 1 a relapse is a sign of near-ties, for which `hurry.py` takes over.
     method = partial(policy_iteration, impatient=profile.gamma == 1)
     # A board's own order makes the cheapest incomplete factors.
-    yield from method(run) if large and profile.reversible and profile.is_in_rows else reordered(run, method)
+    yield from method(run) if large and profile.is_board else reordered(run, method)
 
 
 def _ordered_sweeps(run: Run, profile: Profile, most_sweeps: float) -> Iterator[None]:

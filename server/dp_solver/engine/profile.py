@@ -58,7 +58,8 @@ class Profile:
     def is_plateau(self) -> bool:
         """Whether most states offer the same best reward, so that value comes from a few special ones."""
         best = self._best_rewards
-        return bool(self._sample[2].any() and np.isclose(best, best[len(best) // 2], rtol=1e-12, atol=0).mean() >= 0.6)
+        alike = np.abs(best - best[len(best) // 2]) <= 1e-12 * np.abs(best)
+        return bool(self._sample[2].any() and np.count_nonzero(alike) >= 0.6 * len(best))
 
     @property
     def usual_reward(self) -> float:
@@ -92,11 +93,11 @@ class Profile:
         return len(np.unique(back[rows.successor == states[moves][back]])) >= 0.6 * int(moves.sum())
 
     @cached_property
-    def is_in_rows(self) -> bool:
-        """Whether most states can move to one with the next number, as on a board that is numbered by rows."""
+    def is_board(self) -> bool:
+        """Whether moves can be undone, and most states can move to the next or last number, as along a row."""
         states, block, moves = self._sample
         adjacent = np.abs(block.successor - states[block.source]) == 1
-        return len(np.unique(block.source[adjacent])) >= 0.6 * int(moves.sum())
+        return len(np.unique(block.source[adjacent])) >= 0.6 * int(moves.sum()) and self.reversible
 
     @cached_property
     def is_steerable(self) -> bool:

@@ -14,7 +14,7 @@ from dp_solver.engine.packing import HEAD, WIDTH, Packed, pack, room_to_pack, to
 from dp_solver.engine.run import NOISE, Run, Watch, sweep_patience
 from dp_solver.model.arrays import Bools, Floats, Indices, Ints, Rows
 from dp_solver.model.graph import Components, Incoming
-from dp_solver.model.jit import batches, kernel, signed, unsigned
+from dp_solver.model.jit import batches, helper, kernel, signed, unsigned
 
 _LAYERS_PER_PASS = 2
 _SMALLEST_WINDOW = 64
@@ -24,6 +24,20 @@ _TOUCHED_AT_A_TIME = 64
 # The cursor: the window's ends, the room taken by records and by matrices, and a sum that keeps `touch` from being
 # optimised away.
 _LO, _HI, _USED, _FREE, _TOUCHED_SUM = range(5)
+
+
+@helper
+def _best(packed: Packed, x: Floats, near: tuple[float, ...], at: int, begin: int, end: int, width: int) -> float:
+    """Over the rows of a matrix. `near` has the values of the first neighbours in the record at `at`."""
+    records, matrices, best = packed[1], packed[2], -np.inf
+    for step in range((end - begin) // (width + 1)):
+        row = begin + step * (width + 1)
+        q = matrices[unsigned(row)] + (matrices[unsigned(row + 1)] * near[0] + matrices[unsigned(row + 2)] * near[1])
+        q += matrices[unsigned(row + 3)] * near[2] + matrices[unsigned(row + 4)] * near[3]
+        for k in range(WIDTH, width):
+            q += matrices[unsigned(row + 1 + k)] * x[records[unsigned(at + HEAD + k)]]
+        best = q if q > best else best
+    return best
 
 
 @kernel
@@ -41,7 +55,7 @@ def _sweep_window(
 ) -> tuple[int, float]:
     """Make passes until nothing is dirty or `allowance` backups are done. Returns them (-1: no room) and the change."""
     order, position, layer = ordering
-    record_of, records, matrices = packed[:3]
+    record_of, records = packed[:2]
     lo, hi, used, free = int(cursor[_LO]), int(cursor[_HI]), int(cursor[_USED]), int(cursor[_FREE])
     n, done, largest, touched, furthest = len(x), 0, 0.0, 0, max(hi - 1, 0)
     while done < allowance:
@@ -72,15 +86,12 @@ def _sweep_window(
             at = signed(record_of[i])
             row, end, width = signed(records[at]), signed(records[at + 1]), signed(records[at + 2])
             a, b, c, d = records[at + 3], records[at + 4], records[at + 5], records[at + 6]
-            x_a, x_b, x_c, x_d, best = x[a], x[b], x[c], x[d], -np.inf
-            while row < end:
-                q = matrices[unsigned(row)] + (matrices[unsigned(row + 1)] * x_a + matrices[unsigned(row + 2)] * x_b)
-                q += matrices[unsigned(row + 3)] * x_c + matrices[unsigned(row + 4)] * x_d
-                if width > WIDTH:
-                    for k in range(WIDTH, width):
-                        q += matrices[unsigned(row + 1 + k)] * x[records[unsigned(at + HEAD + k)]]
-                best = q if q > best else best
-                row += width + 1
+            near = x[a], x[b], x[c], x[d]
+            # With constants, the compiler unrolls the usual case of a board.
+            if width == WIDTH and end - row == WIDTH * (WIDTH + 1):
+                best = _best(packed, x, near, at, row, row + WIDTH * (WIDTH + 1), WIDTH)
+            else:
+                best = _best(packed, x, near, at, row, end, width)
             if best == -np.inf:
                 continue
             # A small change is stored but not passed on. Held back, such changes would later fall like dominoes.

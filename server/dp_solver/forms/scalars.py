@@ -15,6 +15,7 @@ MAX_NAME_LENGTH = 10_000
 _DECIMAL = r"[-+]?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([eE][-+]?[0-9]{1,3})?"
 NUMBER_PATTERN = rf"^ *{_DECIMAL}( */ *{_DECIMAL})? *$"
 _NUMBER = re.compile(NUMBER_PATTERN)
+_SEQUENCES = list, tuple
 
 Fractions = dict[float, Fraction]
 
@@ -42,7 +43,7 @@ def parse_number(text: str, fractions: Fractions | None) -> float:
 
 
 def is_list(item: Any) -> bool:
-    return isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim > 0)
+    return isinstance(item, _SEQUENCES) or (isinstance(item, np.ndarray) and item.ndim > 0)
 
 
 def is_real(value: Any) -> bool:

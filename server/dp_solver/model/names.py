@@ -83,6 +83,9 @@ class NumberedNames(Names):
     def __getitem__(self, number: int) -> str:
         return str(self.numbers[number])
 
+    def between(self, begin: int, end: int) -> list[str]:
+        return list(map(str, self.numbers[begin:end]))
+
     def find(self, name: str) -> int | None:
         try:
             value = int(name)

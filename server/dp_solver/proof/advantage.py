@@ -7,6 +7,7 @@ e scale with them and not with |x|. docs/guarantees.md counts the roundings.
 """
 
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,10 +25,13 @@ _UNDERFLOW = 1e-300
 
 def gamma_error(process: Process) -> float:
     """The distance from the double to the number meant, whether that is its decimal or a simple fraction."""
-    if process.gamma == 1:
-        return 0.0
-    double = Fraction(process.gamma)
-    return float(max(abs(process.exact_gamma - double), abs(Fraction(repr(process.gamma)) - double))) * (1 + 1e-15)
+    return 0.0 if process.gamma == 1 else _distance(process.gamma, process.exact_gamma)
+
+
+@lru_cache(64)
+def _distance(gamma: float, exact: Fraction) -> float:
+    double = Fraction(gamma)
+    return float(max(abs(exact - double), abs(Fraction(repr(gamma)) - double))) * (1 + 1e-15)
 
 
 def precision_of(process: Process) -> Precision:

@@ -20,6 +20,8 @@ from dp_solver.tools.results import Decision, Exact, GridView, Stage, TraceStep
 _DEFAULT_STATES = 200
 _MOST_STAGE_ENTRIES = 4_000
 _LISTED_STAGES = 12
+# Consecutive states are named together, which pays from about here.
+_FEWEST_IN_A_RUN = 64
 _MOST_TRACE_STEPS = 1_000
 _MOST_GRID_SIDE = 40
 
@@ -40,7 +42,7 @@ class View:
     def __init__(self, found: Answer, states: list[int] | range) -> None:
         self._found, self._mdp, self._states = found, found.mdp, np.array(states, np.int32)
         names = found.mdp.states
-        is_run = isinstance(states, range)
+        is_run = len(states) > _FEWEST_IN_A_RUN and bool((np.diff(self._states) == 1).all())
         self.names = names.between(states[0], states[-1] + 1) if is_run else [names[state] for state in states]
 
     def numbers(self, values: Floats) -> dict[str, Value]:
