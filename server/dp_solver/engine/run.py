@@ -93,6 +93,10 @@ class Run:
     def goal(self, largest: float) -> float:
         return max(self.target.absolute, max(self.target.relative, NOISE) * largest)
 
+    def is_at_noise(self) -> bool:
+        """Whether rounding could account for the residual that is left."""
+        return self.residual <= 1e4 * NOISE * largest_finite(self.values)
+
     def note(self, sweeps: float, change: float) -> None:
         """Record work that has just changed the values by at most `change`."""
         self.tally.sweeps += sweeps

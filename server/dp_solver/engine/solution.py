@@ -81,7 +81,7 @@ def drive(
             run.target, earlier = run.target.times(min(0.2, max(1e-4, tolerance.at(proof.values) / missed / 4))), missed
         if meets(proof := prove(), tolerance):
             return proof, "tolerance"
-        at_noise = proof.error < math.inf and run.residual <= 1e4 * NOISE * largest_finite(run.values)
+        at_noise = proof.error < math.inf and run.is_at_noise()
         return proof, "rounding" if at_noise else "no_progress"
     except OutOfTime:
         if not run.tally.sweeps:

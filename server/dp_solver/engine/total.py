@@ -140,7 +140,7 @@ class _Certifier:
             if self._is_lost:
                 break
         else:
-            if run.residual <= 1e4 * NOISE * largest_finite(run.values):
+            if run.is_at_noise():
                 yield
             elif algorithm in ("value_iteration", "modified_policy_iteration"):
                 return
