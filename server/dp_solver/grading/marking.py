@@ -9,6 +9,7 @@ from dp_solver.answers.question import Target, read_question
 from dp_solver.claims.check import Check, Verdict
 from dp_solver.claims.claim import KINDS, Claim, Kind, Stated, read_claim
 from dp_solver.claims.judge import judge
+from dp_solver.claims.laxness import lax_flags
 from dp_solver.claims.reference import Reference
 from dp_solver.diagnoses.diagnose import diagnose
 from dp_solver.forms.validation import validate
@@ -17,7 +18,7 @@ from dp_solver.model.budget import within
 from dp_solver.model.refusal import Problem, Refusal, refuse
 from dp_solver.model.rules import Flag
 from dp_solver.model.text import first_few, quote
-from dp_solver.tools.notes import flags_of, lax_flags
+from dp_solver.tools.notes import flags_of
 from dp_solver.tools.workspace import Workspace
 
 _SECONDS_A_SUBMISSION = 25.0

@@ -8,6 +8,7 @@ from dp_solver.answers.question import Target, read_question
 from dp_solver.claims.check import Check, overall
 from dp_solver.claims.claim import Stated, read_claim
 from dp_solver.claims.judge import judge
+from dp_solver.claims.laxness import lax_flags
 from dp_solver.claims.reference import Reference
 from dp_solver.claims.scoring import scoring_words
 from dp_solver.diagnoses.diagnose import diagnose
@@ -43,7 +44,7 @@ def _verdict_on(reference: Reference, stated: Stated) -> Verified:
     found = reference.answer
     checks = judge(reference, stated)
     diagnoses, untried = diagnose(reference, stated, checks)
-    flags = notes.flags_of(found) + notes.lax_flags(reference, stated)
+    flags = notes.flags_of(found) + lax_flags(reference, stated)
     if untried:
         flags.append(
             Flag(
