@@ -226,7 +226,9 @@ def test_merged_and_listed_outcomes_match_plain_enumeration(monkeypatch, listed,
 
 
 def test_a_state_with_no_legal_action_is_refused_only_if_it_is_entered():
-    assert rewards("1", allowed="x < 3", next={"x": "min(x + 1, 2)"}) == [1] * 6 + [0]
+    *alive, dead = rewards("1", allowed="x < 3", next={"x": "min(x + 1, 2)"})
+    assert alive == [1] * 6
+    assert math.isnan(dead)
     assert "state '3': It is entered from state '2'" in str(refusal(allowed="x < 3", next={"x": "x + 1"}))
 
 

@@ -74,9 +74,21 @@ class Answer:
         return self.error if math.isfinite(self.error) and not bounds_nothing else None
 
     @property
+    def policy_loss_bound(self) -> float | None:
+        """Against the optimum. It is None for a given or exploring policy, whose solve says nothing of the optimum."""
+        is_optimised = self.question.policy is None and not self.question.exploration
+        return float(self.solution.proof.loss) if is_optimised and math.isfinite(self.solution.proof.loss) else None
+
+    @property
     def status(self) -> Status:
-        has_value = math.isfinite(self.proven.start_value) and math.isfinite(self.start_value)
-        return status_of(has_value, self.error, self.tolerance)
+        # The iterate after a set number of sweeps is an answer, even where the total that it heads for is not finite.
+        has_value = self.solution.stopped_by == "sweeps" or math.isfinite(self.proven.start_value)
+        return status_of(has_value and math.isfinite(self.start_value), self.error, self.tolerance)
+
+    @property
+    def reported_values(self) -> Floats:
+        """A copy of the values, with NaN at a dead end, which has none."""
+        return np.where(False if self.mdp.dead_ends is None else self.mdp.dead_ends, np.nan, self.values)
 
     @property
     def claimed_start(self) -> float | None:

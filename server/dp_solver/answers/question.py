@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
+from blake3 import blake3
 from pydantic import Field, SkipValidation
 
 from dp_solver.answers.policy import Policy
@@ -61,6 +62,15 @@ class Question:
     recipe: Recipe | None = None
     initial_values: Floats | None = None
     initial_policy: Policy | None = None
+
+    def fingerprint(self) -> bytes:
+        """Equal for two questions that ask the same of one model."""
+        hasher = blake3()
+        for part in vars(self).values():
+            for piece in (part.choices, part.weights) if isinstance(part, Policy) else (part,):
+                hasher.update(piece.tobytes() if isinstance(piece, np.ndarray) else repr(piece).encode())
+                hasher.update(b"|")
+        return hasher.digest()
 
 
 def _read_given_policy(mdp: MDP, given: Any, where: str) -> Policy:

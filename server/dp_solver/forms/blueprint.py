@@ -153,6 +153,11 @@ class Blueprint(ABC):
         header = replace(self.outline, conventions=(*self.outline.conventions, *self.noticed()))
         return complete(self._reading, header, draft, *self.terminals())
 
+    def with_rows_of(self, other: MDP) -> MDP:
+        """What `build` would give, from a model that was built by the same recipe."""
+        header = replace(self.outline, conventions=other.conventions, flags=other.flags)
+        return replace(other, **header.outline_fields)
+
 
 def _or_default(draft: Draft, name: str) -> Any:
     if (array := getattr(draft, name)) is not None:

@@ -153,11 +153,8 @@ def _ignore_rows_of(draft: Draft, terminal: Bools, states: Names) -> tuple[Draft
     return draft.only(~ignored), flags
 
 
-def _dead_ends(mdp: MDP, terminal: Bools) -> Iterator[Problem]:
-    table = mdp.table
-    dead = np.append((np.diff(table.first[: mdp.n_states + 1]) == 0) & ~terminal, False)
-    if not dead.any():
-        return
+def _entered_dead_ends(mdp: MDP, dead: Bools) -> Iterator[Problem]:
+    table, dead = mdp.table, np.append(dead, False)
     entries = np.flatnonzero(dead[table.successor])
     entered, first_entry = np.unique(table.successor[entries], return_index=True)
     causes = {state: "is a start state" for state in mdp.start if dead[state]}
@@ -201,9 +198,13 @@ def complete(
         terminal_values=terminal_values,
         listed_terminal=tuple(listed),
     )
-    if ends is not True:
-        refuse_any("invalid_model", _dead_ends(mdp, terminal | ends))
-    return mdp
+    if ends is True or not (dead := (np.diff(draft.first) == 0) & ~(terminal | ends)).any():
+        return mdp
+    refuse_any("invalid_model", _entered_dead_ends(mdp, dead))
+    if table.given_successor is not None:
+        # What is left are the states in which `done` rows end, and those are terminal.
+        dead[table.given_successor] = False
+    return replace(mdp, dead_ends=dead) if dead.any() else mdp
 
 
 def _is_implied(first: Ints, choice_action: Ints) -> bool:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -113,9 +112,8 @@ class Loader:
             return self.amend(self.look_up(given["id"]), _beside(given, "id"))
         if form == "file":
             return self._read_file(given, Reading(document, fractions))
-        # A copy, so that what the caller does to theirs later cannot change a stored model.
         has_parameters = form in ("grid", "dynamics") or isinstance(document.gym, str)
-        reading = Reading(document, fractions, conventions, deepcopy(dict(source or given)) if has_parameters else None)
+        reading = Reading(document, fractions, conventions, (source or given) if has_parameters else None)
         if document.grid:
             return GridBlueprint(reading, document.grid)
         if document.dynamics:
@@ -155,8 +153,11 @@ class Loader:
         if not changes:
             return loaded
         old = outline_of(loaded)
-        if old.source is not None and (isinstance(loaded, Blueprint) or changes.keys() - set(_SETTINGS)):
-            return self._read(override(old.source, changes))
+        if old.source is not None:
+            amended = self._read(override(old.source, changes))
+            if isinstance(amended, Blueprint) and isinstance(loaded, MDP) and amended.outline.recipe == old.recipe:
+                return amended.with_rows_of(loaded)
+            return amended
         assert isinstance(loaded, MDP)
         for key in changes.keys() - {*_SETTINGS, "terminal"}:
             raise refuse("invalid_model", key, "It cannot be changed for a model given by id.", "Send the model again.")
@@ -165,19 +166,25 @@ class Loader:
         reading = Reading(validate(Document, kept | changes, "invalid_model", "mdp", fractions), fractions)
         new = outline(reading, old.states, old.actions, old.start)
         settings = {key: getattr(new, key) for key in _SETTINGS}
-        source = old.source and override(old.source, changes)
         if "terminal" not in changes:
-            return replace(loaded, **settings, source=source)
+            return replace(loaded, **settings)
         if freed := sorted(set(loaded.listed_terminal) - terminal_states(reading.document, old.states).keys()):
             what = f"{quote(old.states[freed[0]])} is terminal in the stored model, which has not kept its rows."
             raise refuse("invalid_model", "terminal", what, "List it too, or send the model again.")
-        return complete(reading, Outline(**old.outline_fields | settings), draft_of(loaded), ends=True)
+        ends = True if loaded.dead_ends is None else ~loaded.dead_ends
+        return complete(reading, Outline(**old.outline_fields | settings), draft_of(loaded), ends=ends)
 
 
 def override(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """The document with these keys replaced. Parameters are replaced one by one."""
+    dynamics = document.get("dynamics")
+    constants = dynamics.get("let") if isinstance(dynamics, Mapping) else None
+    for key in ("gamma", "horizon") if isinstance(constants, Mapping) else ():
+        if constants and key in constants and constants[key] == document.get(key) != changes.get(key, constants[key]):
+            what = f'"let" has a {key} of the same value, which would not change with it.'
+            raise refuse("invalid_model", key, what, 'Send the model with both changed, or rename the one in "let".')
     merged = {**document, **changes}
-    if isinstance(document.get("params"), Mapping) and "params" in changes:
+    if isinstance(document.get("params"), Mapping) and isinstance(changes.get("params"), Mapping):
         merged["params"] = {**document["params"], **changes["params"]}
     return merged
 

@@ -12,6 +12,7 @@ from blake3 import blake3
 
 from dp_solver.model.arrays import Bools, Floats, Ints, owners_of, places_within
 from dp_solver.model.choices import read_choices, read_start
+from dp_solver.model.frozen import frozen, snapshot
 from dp_solver.model.names import Names, NumberedNames, choice_namer
 from dp_solver.model.process import ExactRow, Process
 from dp_solver.model.rational import Reader
@@ -62,6 +63,8 @@ class Outline:
 
     def __post_init__(self) -> None:
         check_state_count(self.n_states)
+        object.__setattr__(self, "start", snapshot(self.start))
+        object.__setattr__(self, "source", self.source and snapshot(self.source))
         if self.objective not in ("maximize", "minimize"):
             what = f"{quote(self.objective)} is not an objective."
             raise refuse("invalid_model", "objective", what, 'Use "maximize" or "minimize".')
@@ -99,8 +102,18 @@ class Outline:
         return {part.name: getattr(self, part.name) for part in fields(Outline)}
 
     def identify(self, content: bytes) -> str:
-        settings = self.gamma, self.objective, self.horizon, self.criterion, sorted(self.start.items())
-        return blake3(content + ascii(settings).encode()).hexdigest(16)
+        """Two models share an id only if every call on it, overrides and `vary` included, has one answer."""
+        settings = self.gamma, self.objective, self.horizon, self.criterion, list(self.start.items())
+        return blake3(content + ascii((settings, self._intent())).encode()).hexdigest(16)
+
+    def _intent(self) -> list[tuple[str, str]]:
+        """What the source says that has no effect now, and would have one once another key is changed."""
+        source = self.source or {}
+        keys = ["start", "terminal", "actions", *(["gamma"] if self.gamma is None else [])]
+        intent = [(key, source[key]) for key in keys if source.get(key) is not None]
+        if "gym" in source:
+            intent += [("gym", source["gym"]), *sorted((source.get("params") or {}).items())]
+        return [(key, str(value.tolist() if isinstance(value, np.ndarray) else value)) for key, value in intent]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -114,6 +127,19 @@ class MDP(Outline):
     terminal_values: Floats | None = None
     # The states that the document made terminal. Whatever rows they had are gone.
     listed_terminal: tuple[int, ...] = ()
+    # States that have no action, are not terminal and are never entered. They have no value. None: there are none.
+    dead_ends: Bools | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for array in (self.choice_action, self.terminal_values, self.dead_ends):
+            if array is not None:
+                frozen(array)
+        for state in self.start if self.dead_ends is not None else ():
+            if self.dead_ends is not None and self.dead_ends[state]:
+                what = "It is a start state, but has no actions and is not terminal."
+                mend = 'Start elsewhere, make it "terminal", or give it an action.'
+                raise refuse("invalid_model", f"state {quote(self.states[state])}", what, mend)
 
     @classmethod
     def from_choices(
@@ -165,8 +191,9 @@ class MDP(Outline):
         """A hash of everything that can change an answer."""
         content = self.recipe
         if content is None:
-            content = self.table.digest + ascii((self.max_steps, self.conventions, self.flags)).encode() + self._named
-            for array in (self.choice_action, self.terminal_values):
+            notes = self.max_steps, self.conventions, self.flags, self.board, self.listed_terminal
+            content = self.table.digest + ascii(notes).encode() + self._named
+            for array in (self.choice_action, self.terminal_values, self.dead_ends):
                 content += b"-" if array is None else blake3(array.view(np.uint8).data).digest()
         return self.identify(content)
 
@@ -188,13 +215,13 @@ class MDP(Outline):
 
     @cached_property
     def action_of_choice(self) -> Ints:
-        return places_within(self.table.first) if self.choice_action is None else self.choice_action
+        return frozen(places_within(self.table.first)) if self.choice_action is None else self.choice_action
 
     @cached_property
     def start_arrays(self) -> tuple[Ints, Floats]:
         """The start states, and their probabilities normalised."""
         probs = np.array(list(self.start.values()))
-        return np.array(list(self.start), np.int32), probs / math.fsum(probs)
+        return frozen(np.array(list(self.start), np.int32)), frozen(probs / math.fsum(probs))
 
     def at_start(self, values: Floats) -> float:
         """The mean of these values over the start."""

@@ -19,6 +19,11 @@ def caption(name: object, most: int = 18) -> str:
     return shorten("".join(filter(str.isprintable, str(name))), most)
 
 
+def on_one_line(name: str) -> str:
+    """A name for a sentence, with line breaks and other control characters written as escapes."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in shorten(name))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from dp_solver.answers.answer import Answer
 from dp_solver.model.mdp import Outline
-from dp_solver.model.text import counted, shorten
+from dp_solver.model.text import counted, on_one_line
 from dp_solver.version import __version__
 
 PROOFS = {
@@ -73,7 +73,7 @@ def _subject(found: Answer) -> str:
 
 
 def start_name(mdp: Outline) -> str:
-    return shorten(mdp.states[next(iter(mdp.start))]) if len(mdp.start) == 1 else "start distribution"
+    return on_one_line(mdp.states[next(iter(mdp.start))]) if len(mdp.start) == 1 else "start distribution"
 
 
 def gamma_note(found: Answer) -> str:
@@ -86,25 +86,35 @@ def signature(found: Answer) -> str:
     return f"(dp-solver {__version__}, model {found.mdp.model_id[:8]})."
 
 
+def _unbounded_words(total: float) -> str:
+    return "not determined" if math.isnan(total) else str(total)
+
+
 def statement(found: Answer, exact: str | None = None) -> str:
     """What is known of the start's value."""
     start, value = start_name(found.mdp), found.start_value
     noun = "gain" if found.mdp.criterion == "average" else "value"
     if found.status == "no_value":
-        total = "undefined" if math.isnan(found.proven.start_value) else found.proven.start_value
-        why = "γ is above 1" if found.solution.guarantee == "none" else f"the total is {total}"
-        return f"No finite value at {start} for {_subject(found)}: {why}"
+        total = found.proven.start_value
+        why = "γ is above 1" if found.solution.guarantee == "none" else f"the total is {_unbounded_words(total)}"
+        return (
+            f"No {'value is claimed' if math.isnan(total) else 'finite value'} at {start} for {_subject(found)}: {why}"
+        )
     if found.status == "converged":
         text, bound = with_bound(value, found.error, min(found.tolerance, max(10 * found.error, 1e-6)))
         fraction = f"{exact} exactly, or " if exact and len(exact) <= _LONGEST_FRACTION else ""
         head = f"{quantity(found)}({start}) = {fraction}{text} ± {bound}"
         return head if quantity(found) == "V*" else f"{head} for {_subject(found)}"
+    made = counted(found.solution.tally.whole_sweeps, "sweep")
+    if not math.isfinite(found.error) and found.solution.stopped_by == "sweeps":
+        true = found.proven.start_value
+        why = f"the true total there is {_unbounded_words(true)}" if not math.isfinite(true) else "no bound is proven"
+        return f"After {made}, as asked, the iterate at {start} is {value:.10g}; it has not converged, and {why}"
     if not math.isfinite(found.error):
         return f"Not converged: no bound is proven for the iterate at {start}, about {value:.6g}"
     text, bound = with_bound(value, found.error, min(found.error, max(min(found.tolerance, 1e-6), 1e-9 * abs(value))))
     truth = f"the true {noun} of {_subject(found)} lies in {text} ± {bound}"
     if found.solution.stopped_by == "sweeps":
-        made = counted(found.solution.tally.whole_sweeps, "sweep")
         return f"After {made}, as asked, the iterate at {start} is {text}; it has not converged, and {truth}"
     return f"Not converged: the iterate at {start} is {text}, and {truth}"
 

@@ -1,6 +1,7 @@
 """The tools' results. `to_dict()` is the JSON that every interface returns."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property
 from typing import Any, Literal
 
@@ -161,17 +162,18 @@ class Solved(Result):
 
     @cached_property
     def value_array(self) -> Floats:
-        """Every state's value. NaN is an undefined total."""
-        return self._answer.values.copy()
+        """Every state's value. NaN is a total that is not determined, or a dead end."""
+        return self._answer.reported_values
 
     @cached_property
     def policy_array(self) -> Ints:
         """Every state's action number, or -1 at a terminal state. For a stochastic policy, its likeliest action."""
         return self._answer.mdp.actions_of(self._answer.policy.choices)
 
-    @property
+    @cached_property
     def answer(self) -> Answer:
-        return self._answer
+        """A copy, since the original is kept for later calls by id."""
+        return deepcopy(self._answer, {id(self.mdp): self.mdp})
 
     @property
     def mdp(self) -> MDP:

@@ -1,13 +1,9 @@
 """The `solve` tool."""
 
 import math
-import pickle
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
-
-from blake3 import blake3
 
 from dp_solver.answers.answer import Answer
 from dp_solver.answers.layout import layout_of
@@ -30,20 +26,15 @@ from dp_solver.tools.workspace import Workspace, read_arguments
 _MOST_ECHOED_STARTS = 500
 
 
-def _key(target: Target, effort: Effort) -> Hashable:
-    """What makes two calls on one model the same solve. Which states are shown does not."""
-    settings = target.algorithm, target.policy, target.exploration, target.textbook and dict(target.textbook)
-    return blake3(pickle.dumps(settings)).digest(), effort
-
-
 def _solve(workspace: Workspace, mdp: MDP, target: Target, effort: Effort, by_id: bool) -> Answer:
     question = read_question(mdp, target)
-    for wanted in (effort, replace(effort, sharp=True)) if by_id else ():
-        if found := workspace.store.answer(mdp.model_id, _key(target, wanted)):
-            return found
+    # Which states are shown is no part of a solve.
+    key = question.fingerprint(), effort
+    if by_id and (found := workspace.store.answer(mdp.model_id, key)):
+        return found
     found = answer(mdp, question, effort)
     if found.solution.stopped_by != "time_limit":
-        workspace.store.add_answer(_key(target, effort), found)
+        workspace.store.add_answer(key, found)
     return found
 
 
@@ -65,7 +56,7 @@ def _report(found: Answer) -> Report:
         sweeps=tally.whole_sweeps,
         residual=_finite_or_none(solution.proof.residual),
         tolerance=found.tolerance,
-        policy_loss_bound=_finite_or_none(solution.proof.loss),
+        policy_loss_bound=found.policy_loss_bound,
         stopped_by=solution.stopped_by,
         seconds=round(found.seconds, 6),
     )

@@ -38,24 +38,46 @@ def _form_change(source: Mapping[str, Any], name: str, value: Any) -> dict[str, 
 def _form_parameters(source: Mapping[str, Any]) -> list[str]:
     if "preset" in source:
         return list(PRESETS[source["preset"]].model_fields)
-    return list(Grid.model_fields) if "grid" in source else list(source.get("dynamics", {}).get("let", ()))
+    return list(Grid.model_fields) if "grid" in source else list((source.get("dynamics") or {}).get("let", ()))
 
 
-def varied(mdp: MDP, target: Target, name: str, value: Any) -> tuple[MDP, Target]:
-    """The model and the target with one parameter set."""
-    name, source = name.rpartition(".")[2], mdp.source or {}
-    of_model, of_target, of_form = ("gamma", "horizon"), ("exploration", "algorithm"), _form_parameters(source)
-    if name in of_target or (name in Textbook.model_fields and name not in of_form):
-        settings = {key: getattr(target, key) for key in Target.model_fields}
-        settings |= {name: value} if name in of_target else {"textbook": dict(target.textbook or {}) | {name: value}}
-        return mdp, validate(Target, settings, "invalid_argument", "vary", prefix=True)
-    if name not in (*of_model, *of_form) and "gym" not in source:
-        known = [*of_model, *of_target, *of_form, *Textbook.model_fields]
+def _owner_of(path: str, source: Mapping[str, Any], target: Target) -> tuple[str, str]:
+    """Whose parameter this is, and its bare name. A path such as "let.gamma" picks between two of one name."""
+    *prefixes, name = path.split(".")
+    form = "let" if "dynamics" in source else "grid" if "grid" in source else "params"
+    parameters = {
+        "mdp": ["gamma", "horizon"],
+        "solve": ["exploration", "algorithm"],
+        form: _form_parameters(source),
+        "textbook": list(Textbook.model_fields),
+    }
+    owners = [owner for owner, names in parameters.items() if name in names]
+    if prefixes and prefixes[-1] in owners:
+        return prefixes[-1], name
+    if owners[1:] == ["textbook"] and target.textbook is None:
+        owners.pop()
+    if len(owners) > 1:
+        what = f"Two things are called {quote(name)}, one in {owners[0]} and one in {owners[1]}."
+        mend = f'Vary "{owners[0]}.{name}" or "{owners[1]}.{name}" alone. To change both, solve once for each value.'
+        raise refuse("invalid_argument", "vary", what, mend)
+    if not owners and "gym" not in source:
+        known = [known for names in parameters.values() for known in names]
         mend = f"{ListedNames(known).suggestion(name)}Vary one of {', '.join(known)}."
         raise refuse("invalid_argument", "vary", f"{quote(name)} is not a parameter here.", mend)
-    if name == "gamma" and mdp.criterion == "average":
+    return owners[0] if owners else form, name
+
+
+def varied(mdp: MDP, target: Target, path: str, value: Any) -> tuple[MDP, Target]:
+    """The model and the target with one parameter set."""
+    source = mdp.source or {}
+    owner, name = _owner_of(path, source, target)
+    if owner in ("solve", "textbook"):
+        settings = {key: getattr(target, key) for key in Target.model_fields}
+        settings |= {name: value} if owner == "solve" else {"textbook": dict(target.textbook or {}) | {name: value}}
+        return mdp, validate(Target, settings, "invalid_argument", "vary", prefix=True)
+    if (owner, name) == ("mdp", "gamma") and mdp.criterion == "average":
         raise refuse("invalid_argument", "vary", "The average criterion uses no gamma.", 'Use "criterion": "total".')
-    changes = {name: value} if name in of_model else _form_change(source, name, value)
+    changes = {name: value} if owner == "mdp" else _form_change(source, name, value)
     return built(Loader().amend(mdp, changes)), target
 
 
