@@ -6,6 +6,7 @@ import numpy as np
 
 from dp_solver.model import isolate
 from dp_solver.model.arrays import Floats, Indices, Ints, Rows
+from dp_solver.model.budget import reserve_more
 from dp_solver.model.graph import components
 from dp_solver.model.jit import helper, kernel, signed, unsigned
 from dp_solver.model.process import Process
@@ -118,6 +119,7 @@ def _eliminate(
 
 def solve_by_components(chain: Process, values: Floats, most_operations: int) -> bool:
     """Solve into `values` if the chain's components have few enough junctions. If not, some values may be solved."""
+    reserve_more(30 * chain.n_states)
     n, parts = chain.n_states, components(chain)
     most = min(_LARGEST_BLOCK, n, math.isqrt(most_operations) + 1)
     onward, lost, earned = np.empty((3, n))

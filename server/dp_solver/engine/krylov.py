@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 
 from dp_solver.model.arrays import Floats, Indices, Ints, Rows, golden_steps
+from dp_solver.model.budget import reserve_more
 from dp_solver.model.jit import batches, fused_kernel, helper, kernel, signed, unsigned
 from dp_solver.model.process import Process
 
@@ -199,6 +200,8 @@ class Krylov:
 
     def __init__(self, process: Process) -> None:
         n = process.n_states
+        # Fifteen vectors, and the entries of a policy's rows past the four that those hold.
+        reserve_more(120 * n + 12 * max(0, process.n_transitions * n // max(process.n_choices, 1) - 4 * n))
         self._process, self._noise = process, golden_steps(n) + 0.5
         self._factors = _triangle(process), _triangle(process), np.empty(n)
         self._work = cast(Work, tuple(np.empty((7, n))))

@@ -12,6 +12,7 @@ from dp_solver.engine.policy_iteration import policy_iteration
 from dp_solver.engine.run import Run
 from dp_solver.model import isolate
 from dp_solver.model.arrays import Floats
+from dp_solver.model.budget import reserve_more
 from dp_solver.model.process import Process
 from dp_solver.model.refusal import refuse
 from dp_solver.model.transforms import with_rewards
@@ -38,6 +39,8 @@ def linear_program(run: Run) -> Iterator[None]:
         raise refuse("model_too_large", "algorithm", what, 'Use "auto", which is far faster.')
     run.tally.using("linear_program")
     if process.n_choices:
+        # HiGHS takes more than this before its first step. The rest is measured as it goes.
+        reserve_more(600 * process.n_choices + 100 * process.n_transitions, "algorithm")
         # The child process is sent the numbers alone.
         values = isolate.call(_solve, with_rewards(process, process.reward), slow=process.n_transitions > 20_000)
         if values is None:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar, cast
 
 import jiter
@@ -12,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from dp_solver.forms.scalars import Fractions
-from dp_solver.model.budget import checkpoint, reserve
+from dp_solver.model.budget import checkpoint, reserve, reserve_more
 from dp_solver.model.refusal import Code, Problem, Refusal, refuse
 from dp_solver.model.text import quote, shorten
 
@@ -20,8 +21,16 @@ T = TypeVar("T")
 Path = tuple[int | str, ...]
 
 MAX_TEXT_BYTES = 500_000_000
-# Parsed JSON takes about this many times the memory of its text.
+# A model that is read from a file takes about this many times the memory of its text.
 _BYTES_PER_TEXT_BYTE = 8
+
+# Pydantic cannot be stopped, and keeps an error for each wrong item. So long lists and objects are first tried in part.
+_LONG = 2_000
+_MOST_ERRORS = 50_000
+_BYTES_PER_OBJECT = 800
+_SHORT, _DEEPEST = 30, 6
+# What is under these keys is not checked with its document.
+_CHECKED_LATER = frozenset(("mdp", "transitions", "table", "P", "R", "policy", "q_values", "visits"))
 
 _OTHER_WORDS = {
     "discount": "gamma", "discount_factor": "gamma", "beta": "gamma", "from": "state", "s": "state", "a": "action",
@@ -79,6 +88,9 @@ def _describe(kind: Any, error: ErrorDetails) -> tuple[str, str]:
 
 
 def problems_of(kind: Any, failure: ValidationError, where: Callable[[Path], str] = dotted) -> Iterator[Problem]:
+    if failure.error_count() > _MOST_ERRORS:
+        yield Problem("input", f"It has {failure.error_count():,} faults.", "Send a small part of it to see them.")
+        return
     errors = failure.errors(include_url=False, include_context=False)
     # A misspelt key is also a missing one. Its suggestion says more, so it comes first.
     for error in sorted(errors, key=lambda error: error["type"] != "extra_forbidden"):
@@ -89,6 +101,30 @@ def not_text(where: str) -> Problem:
     return Problem(where, "It holds half of a surrogate pair, which is not a character.", "Mend that text.")
 
 
+def _long_parts(data: Any, depth: int = _DEEPEST) -> Iterator[Any]:
+    """The long lists and objects near the top of this data."""
+    if len(data) > _LONG:
+        yield data
+    elif len(data) <= _SHORT and depth:
+        for key, part in data.items() if isinstance(data, dict) else enumerate(data):
+            if isinstance(part, dict | list) and key not in _CHECKED_LATER:
+                yield from _long_parts(part, depth - 1)
+
+
+def _shortened(data: Any, depth: int = _DEEPEST) -> Any:
+    """With only the beginning of each of its `_long_parts`."""
+    if not isinstance(data, dict | list):
+        return data
+    pairs: Iterator[Any] = islice(data.items() if isinstance(data, dict) else enumerate(data), _LONG)
+    if len(data) <= _SHORT and depth:
+        pairs = ((key, part if key in _CHECKED_LATER else _shortened(part, depth - 1)) for key, part in pairs)
+    return dict(pairs) if isinstance(data, dict) else [part for _, part in pairs]
+
+
+def _objects_in(part: Any) -> int:
+    return len(part) * isinstance(next(iter(part.values() if isinstance(part, dict) else part)), dict)
+
+
 def validate(
     kind: type[T], data: Any, code: Code, name: str, fractions: Fractions | None = None, prefix: bool = False
 ) -> T:
@@ -97,7 +133,12 @@ def validate(
     def where(path: Path) -> str:
         return dotted((name, *path) if prefix else path) or name
 
+    long_parts = list(_long_parts(data)) if isinstance(data, dict | list) else []
     try:
+        if sum(map(len, long_parts)) > _MOST_ERRORS:
+            adapter(cast(Any, kind)).validate_python(_shortened(data))
+            reserve_more(_BYTES_PER_OBJECT * sum(map(_objects_in, long_parts)), name)
+            checkpoint()
         valid: T = adapter(cast(Any, kind)).validate_python(data, context=fractions)
     except ValidationError as failure:
         raise Refusal(code, problems_of(kind, failure, where)) from None
@@ -113,12 +154,22 @@ def check_text_size(n_bytes: int, where: str) -> None:
     reserve(n_bytes * _BYTES_PER_TEXT_BYTE, where)
 
 
+def parsed_bytes(text: bytes) -> int:
+    """About the memory that parsing this JSON takes, which is from 2 to 60 times its length."""
+    objects, lists, keys, items = map(text.count, (b"{", b"[", b":", b","))
+    # Small objects, such as a model's rows, share their keys with each other. Python keeps one 0 for all.
+    strings = max(0, text.count(b'"') // 2 - min(keys, 7 * objects))
+    zeros = sum(text.count(zero) - text.count(zero + b".") for zero in (b",0", b", 0"))
+    return len(text) + 190 * objects + 90 * lists + 56 * strings + 40 * items - 24 * zeros
+
+
 def parse_json(text: str | bytes, where: str, code: Code = "invalid_model") -> Any:
     check_text_size(len(text), where)
     checkpoint()
     try:
         text = text if isinstance(text, str) else text.decode(json.detect_encoding(text))
-        return jiter.from_json(text.encode(), catch_duplicate_keys=True)
+        reserve_more(parsed_bytes(text := text.encode()), where)
+        return jiter.from_json(text, catch_duplicate_keys=True)
     except UnicodeError:
         raise refuse(code, where, "It is not UTF-8 text.", "Save it as UTF-8.") from None
     except ValueError as error:

@@ -8,11 +8,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dp_solver.model.budget import OutOfTime, checkpoint
+from dp_solver.mcp.limits import SHORTER_REQUEST
+from dp_solver.mcp.meter import Meter, return_free_memory
+from dp_solver.model.budget import Cancelled, OutOfTime, checkpoint
+from dp_solver.model.memory import held_memory
 from dp_solver.model.refusal import Refusal, refuse
 
 _SMALL_BYTES = 4_000_000
 _SMALL_SECONDS = 0.25
+_SECONDS_BETWEEN_MEASURES = 0.005
+# Loading a library can take this much, so no call is blamed for less.
+_BLAMELESS_BYTES = 100_000_000
+_HELD_BY_OTHERS = "Other calls hold the memory that this one needs."
+_SMALLER = "Use fewer states, actions or outcomes."
 
 
 def busy(what: str) -> Refusal:
@@ -20,16 +28,29 @@ def busy(what: str) -> Refusal:
 
 
 class Ticket:
-    """One call's share. Its methods run on the call's thread."""
+    """One call's share. Its methods run on the call's threads."""
 
     def __init__(self, gate: "Gate") -> None:
         self._gate = gate
         self.n_bytes, self.is_waiting = 0, False
         self._started: float | None = None
+        # The least that the server has held while this call ran. What it holds above that may be this call's doing.
+        self.least_held = held_memory()
+        self._next_measure = time.monotonic() + _SECONDS_BETWEEN_MEASURES
 
     def reserve(self, n_bytes: int) -> None:
         if n_bytes > max(self.n_bytes, _SMALL_BYTES):
             self._gate.admit(self, n_bytes)
+
+    def reserve_more(self, n_bytes: int) -> None:
+        if n_bytes > _SMALL_BYTES:
+            self.reserve(n_bytes)
+            self._gate.measure(self, n_bytes)
+
+    def check(self) -> None:
+        if time.monotonic() > self._next_measure and not self.is_waiting:
+            self._gate.measure(self, 0)
+            self._next_measure = time.monotonic() + _SECONDS_BETWEEN_MEASURES
 
     def note_progress(self) -> None:
         """A small model that computes for long takes a worker too."""
@@ -39,8 +60,10 @@ class Ticket:
 
 
 class Gate:
-    def __init__(self, workers: int, queue: int, memory_bytes: int) -> None:
-        self._workers, self._queue, self._memory_bytes = workers, queue, memory_bytes
+    def __init__(self, workers: int, queue: int, memory_bytes: int, meter: Meter) -> None:
+        self._workers, self._queue, self._memory_bytes, self._meter = workers, queue, memory_bytes, meter
+        # Every call in flight, oldest first.
+        self._tickets: list[Ticket] = []
         self._running: set[Ticket] = set()
         self._line: list[Ticket] = []
         self._changed = threading.Condition()
@@ -50,11 +73,39 @@ class Gate:
         is_next = ticket in self._running or (len(others) < self._workers and self._line[:1] in ([], [ticket]))
         return is_next and sum(other.n_bytes for other in others) + n_bytes <= self._memory_bytes
 
-    def admit(self, ticket: Ticket, n_bytes: int) -> None:
+    def _check_size(self, n_bytes: int, where: str, mend: str) -> None:
         if n_bytes > self._memory_bytes:
             what = f"It needs about {n_bytes / 1e6:,.0f} MB, and this server allows {self._memory_bytes / 1e6:,.0f} MB."
-            raise refuse("model_too_large", "mdp", what, "Use fewer states, actions or outcomes.")
+            raise refuse("model_too_large", where, what, mend)
+
+    def admit_request(self, n_bytes: int) -> None:
+        """Refuse to parse a request that would take more memory than there is."""
+        self._check_size(n_bytes, "request", SHORTER_REQUEST)
+        if n_bytes > _SMALL_BYTES and not self._meter.make_room(n_bytes) and self._tickets:
+            raise busy(_HELD_BY_OTHERS)
+
+    def measure(self, ticket: Ticket, n_bytes: int) -> None:
+        """Where `n_bytes` more would pass the limit, stop the newest call that can be to blame."""
+        held = held_memory()
+        ticket.least_held = min(ticket.least_held, held)
+        if held + n_bytes - ticket.least_held <= _BLAMELESS_BYTES or self._meter.make_room(n_bytes):
+            return
         with self._changed:
+            newer = self._tickets[self._tickets.index(ticket) + 1 :] if ticket in self._tickets else []
+            is_alone = not self._running - {ticket}
+        if not n_bytes and any(held - other.least_held > _BLAMELESS_BYTES and not other.is_waiting for other in newer):
+            return
+        if not is_alone:
+            raise busy(_HELD_BY_OTHERS)
+        what = f"It needs more memory than this server's {self._meter.memory_bytes / 1e6:,.0f} MB."
+        raise refuse("model_too_large", "mdp", what, f"{_SMALLER} Or leave out exact and algorithm, if you gave them.")
+
+    def admit(self, ticket: Ticket, n_bytes: int) -> None:
+        self._check_size(n_bytes, "mdp", _SMALLER)
+        with self._changed:
+            # A thread that helps a call can outlive it by a moment.
+            if ticket not in self._tickets:
+                raise Cancelled
             if not self._has_room(ticket, n_bytes):
                 self._wait(ticket, n_bytes)
             ticket.n_bytes = n_bytes
@@ -69,7 +120,7 @@ class Gate:
         try:
             while not self._has_room(ticket, n_bytes):
                 if ticket in self._running and all(other.is_waiting for other in self._running):
-                    raise busy("Other calls hold the memory that this one needs.")
+                    raise busy(_HELD_BY_OTHERS)
                 self._changed.wait(0.05)
                 checkpoint()
         except OutOfTime:
@@ -82,9 +133,14 @@ class Gate:
     @contextmanager
     def ticket(self) -> Iterator[Ticket]:
         ticket = Ticket(self)
+        with self._changed:
+            self._tickets.append(ticket)
         try:
             yield ticket
         finally:
+            if ticket.n_bytes:
+                return_free_memory()
             with self._changed:
+                self._tickets.remove(ticket)
                 self._running.discard(ticket)
                 self._changed.notify_all()

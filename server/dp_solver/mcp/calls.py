@@ -3,23 +3,29 @@
 import asyncio
 import base64
 import logging
-import threading
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mcp import types
+from pydantic import ValidationError
 
 from dp_solver.forms.files import Files
-from dp_solver.mcp.admission import Gate, busy
+from dp_solver.forms.validation import adapter
+from dp_solver.mcp.admission import Gate, Ticket, busy
+from dp_solver.mcp.arrival import Arrival
 from dp_solver.mcp.fitting import MAX_RESULT_CHARACTERS, fit
 from dp_solver.mcp.limits import DEFAULT_SECONDS, Limits
-from dp_solver.model.budget import Budget, Cancelled, spending, usable_memory
+from dp_solver.mcp.meter import COMPILER_BYTES, Meter
+from dp_solver.model.budget import Budget, Cancelled, grace, spending
+from dp_solver.model.memory import free_memory
 from dp_solver.model.refusal import Refusal, refuse
 from dp_solver.model.text import shorten
+from dp_solver.tools.arguments import Seconds
 from dp_solver.tools.choose import choose_algorithm
 from dp_solver.tools.results import Result
 from dp_solver.tools.solve import solve
@@ -37,6 +43,13 @@ _SECONDS_BETWEEN_PROGRESS = 0.5
 # Calls in flight besides the large ones that run or wait.
 _MOST_SMALL_CALLS = 64
 _STORE_SHARE = 0.25
+_LEAST_MEMORY = 64_000_000
+# This long after its time limit a call is answered, whatever its thread is doing.
+_SECONDS_TO_FINISH = 0.85
+_PLOT_SKIPPED = {
+    "code": "plot_skipped",
+    "message": "There was no time or memory left to draw the plot. Ask again by id, or raise time_limit.",
+}
 _log = logging.getLogger("dp_solver")
 
 
@@ -46,72 +59,109 @@ def error_result(error: Refusal | str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)
 
 
-def _success(result: Result) -> types.CallToolResult:
-    structured, text = fit(result.to_dict())
+def _success(result: dict[str, Any], png: bytes | None = None) -> types.CallToolResult:
+    structured, text = fit(result)
     content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
-    if result.png is not None:
-        picture = base64.b64encode(result.png).decode()
-        content.append(types.ImageContent(type="image", data=picture, mime_type="image/png"))
+    if png is not None:
+        content.append(types.ImageContent(type="image", data=base64.b64encode(png).decode(), mime_type="image/png"))
     return types.CallToolResult(content=content, structured_content=structured)
 
 
+def _time_limit(arguments: Mapping[str, Any]) -> float:
+    """It is needed before the other arguments are read, which can take long. The tool refuses a wrong one."""
+    with suppress(KeyError, ValidationError, UnicodeError):
+        return float(adapter(Seconds).validate_python(arguments["time_limit"]))
+    return DEFAULT_SECONDS
+
+
 class _Call:
-    def __init__(self, name: str, arguments: Mapping[str, Any]) -> None:
-        self.name, self.arguments = name, arguments
-        self.cancelled, self.message = threading.Event(), "waiting"
+    def __init__(self, name: str, arrival: Arrival, most_seconds: float) -> None:
+        self.name, self.arrival, self.message = name, arrival, "waiting"
+        self.deadline = arrival.time + min(most_seconds, _time_limit(arrival.arguments))
+        # The result as it is sent if its picture cannot be finished.
+        self._undrawn: types.CallToolResult | None = None
+
+    def answer(self, workspace: Workspace, ticket: Ticket) -> types.CallToolResult:
+        def on_progress(message: str) -> None:
+            self.message = message
+            ticket.note_progress()
+
+        with spending(Budget(self.deadline, self.arrival.cancelled, on_progress, ticket)):
+            result = TOOLS[self.name](workspace, self.arrival.arguments)
+            if "plot" not in (self.arrival.arguments.get("include") or ()):
+                return _success(result.to_dict())
+            undrawn = result.to_dict()
+            undrawn["flags"].append(_PLOT_SKIPPED)
+            self._undrawn = _success(undrawn)
+            with grace(_SECONDS_TO_FINISH), suppress(Refusal):
+                return _success(result.to_dict(), result.png)
+            return self._undrawn
+
+    def overdue(self) -> types.CallToolResult:
+        mend = "Raise time_limit, as far as a server allows, or make the model smaller."
+        what = "The time ran out before there was a result to send."
+        return self._undrawn or error_result(refuse("time_limit", "time_limit", what, mend))
 
 
 class Runner:
     def __init__(self, limits: Limits) -> None:
-        self.memory_bytes = memory = limits.memory_bytes or usable_memory() * 3 // 4
+        memory = limits.memory_bytes or max(_LEAST_MEMORY, (free_memory() - COMPILER_BYTES) * 3 // 4)
         store = Store(int(memory * _STORE_SHARE))
-        self.workspace = Workspace(store, Files.below(limits.root), DEFAULT_SECONDS, limits.max_seconds)
-        self._gate = Gate(limits.workers, limits.queue, memory - store.most_bytes)
+        self.workspace = Workspace(store, Files.below(limits.root), MAX_RESULT_CHARACTERS)
+        self.meter = Meter(memory, store)
+        self.gate = Gate(limits.workers, limits.queue, memory - store.most_bytes, self.meter)
+        self._most_seconds = limits.max_seconds
         self._most_calls = limits.workers + limits.queue + _MOST_SMALL_CALLS
         self._threads = ThreadPoolExecutor(self._most_calls, "dp-solver-call")
-        self.in_flight = 0
+        self.in_flight: set[_Call] = set()
 
     def _run(self, call: _Call) -> tuple[types.CallToolResult, str]:
         """The result, and a word for the log."""
-        try:
-            with self._gate.ticket() as ticket:
-
-                def on_progress(message: str) -> None:
-                    call.message = message
-                    ticket.note_progress()
-
-                with spending(Budget(cancelled=call.cancelled, on_progress=on_progress, on_reserve=ticket.reserve)):
-                    return _success(TOOLS[call.name](self.workspace, call.arguments)), "ok"
-        except Refusal as refusal:
-            return error_result(refusal), refusal.code
-        except Cancelled:
-            return error_result("cancelled"), "cancelled"
-        except MemoryError:
-            return error_result(refuse("model_too_large", "mdp", "The memory ran out.", "Make it smaller.")), "memory"
-        except Exception as error:
-            # An exception's text may hold part of a model, so only its type and place are logged.
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            fault = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
-            text = f"internal_error: dp-solver failed ({fault}) and claims nothing. Please report it."
-            return error_result(text), fault
+        with self.gate.ticket() as ticket:
+            try:
+                return call.answer(self.workspace, ticket), "ok"
+            except Refusal as refusal:
+                return error_result(refusal), refusal.code
+            except Cancelled:
+                return error_result("cancelled"), "cancelled"
+            except MemoryError:
+                refused = refuse("model_too_large", "mdp", "The memory ran out.", "Make it smaller.")
+                return error_result(refused), "memory"
+            except Exception as error:
+                # An exception's text may hold part of a model, so only its type and place are logged.
+                frame = traceback.extract_tb(error.__traceback__)[-1]
+                fault = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
+                text = f"internal_error: dp-solver failed ({fault}) and claims nothing. Please report it."
+                return error_result(text), fault
+            finally:
+                call.arrival.arguments.clear()
 
     async def call(
-        self, name: str, arguments: Mapping[str, Any], report: Callable[[float, None, str], Awaitable[None]]
+        self, name: str, arrival: Arrival, report: Callable[[float, None, str], Awaitable[None]]
     ) -> types.CallToolResult:
-        if self.in_flight >= self._most_calls:
+        if len(self.in_flight) >= self._most_calls:
             return error_result(busy("Too many calls are in flight."))
-        call, started = _Call(name, arguments), time.monotonic()
+        call = _Call(name, arrival, self._most_seconds)
         running = asyncio.wrap_future(self._threads.submit(self._run, call))
-        self.in_flight += 1
+        self.in_flight.add(call)
 
         def finished(_: object) -> None:
-            self.in_flight -= 1
-            _log.info("%s: %s in %.3f s", name, running.result()[1], time.monotonic() - started)
+            self.in_flight.remove(call)
+            _log.info("%s: %s in %.3f s", name, running.result()[1], time.monotonic() - arrival.time)
 
         running.add_done_callback(finished)
+        due = call.deadline + _SECONDS_TO_FINISH
         try:
-            while (await asyncio.wait([running], timeout=_SECONDS_BETWEEN_PROGRESS))[1]:
-                await report(round(time.monotonic() - started, 3), None, call.message)
+            while (await asyncio.wait([running], timeout=min(_SECONDS_BETWEEN_PROGRESS, due - time.monotonic())))[1]:
+                if time.monotonic() >= due:
+                    return call.overdue()
+                await report(round(time.monotonic() - arrival.time, 3), None, call.message)
             return running.result()[0]
         finally:
-            call.cancelled.set()
+            arrival.cancelled.set()
+
+    def stop(self) -> None:
+        """Cancel every call, and wait until each has ended its children."""
+        for call in self.in_flight:
+            call.arrival.cancelled.set()
+        self._threads.shutdown()

@@ -1,17 +1,13 @@
 """Fitting a result into what hosts will show."""
 
-import json
 from typing import Any
 
 from dp_solver.model.text import shorten
+from dp_solver.tools.length import compact, json_length
 
 MAX_RESULT_CHARACTERS = 29_000
 
 _BY_STATE = ("values", "policy", "bias", "q_values", "optimal_actions")
-
-
-def compact(result: Any) -> str:
-    return json.dumps(result, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
 def _keep_states(result: dict[str, Any], count: int) -> None:
@@ -33,10 +29,10 @@ def _thinned(steps: list[Any]) -> list[Any]:
 def _halve_largest_part(result: dict[str, Any]) -> bool:
     """False if there is nothing left to halve."""
     runs, count = result.get("runs", []), len(result["values"])
-    sizes = {key: len(compact(result[key])) for key in ("trace", "stages", "policy_changes", "grid") if result.get(key)}
-    sizes |= {"runs": len(compact(runs))} if len(runs) > 1 or any(run.get("trace") for run in runs) else {}
-    sizes |= {"start": len(compact(result["start"]))} if isinstance(result["start"], dict) and result["start"] else {}
-    sizes |= {"states": len(compact([result.get(key) for key in (*_BY_STATE, "exact")]))} if count else {}
+    sizes = {key: json_length(result[key]) for key in ("trace", "stages", "policy_changes", "grid") if result.get(key)}
+    sizes |= {"runs": json_length(runs)} if len(runs) > 1 or any(run.get("trace") for run in runs) else {}
+    sizes |= {"start": json_length(result["start"])} if isinstance(result["start"], dict) and result["start"] else {}
+    sizes |= {"states": json_length([result.get(key) for key in (*_BY_STATE, "exact")])} if count else {}
     match max(sizes, key=sizes.__getitem__, default=None):
         case None:
             return False
@@ -66,8 +62,8 @@ def _shortened(item: Any, most: int) -> Any:
 
 def fit(result: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """The result and its text. A long one loses states and steps, never digits, and says so."""
-    if len(text := compact(result)) <= MAX_RESULT_CHARACTERS:
-        return result, text
+    if json_length(result) <= MAX_RESULT_CHARACTERS:
+        return result, compact(result)
     message = "The result was cut to fit. Ask again by id for other states, or use the command line's --out."
     result["flags"].append({"code": "result_cut", "message": message})
     if "values" in result:
@@ -77,9 +73,9 @@ def fit(result: dict[str, Any]) -> tuple[dict[str, Any], str]:
             result["exact"] = {"start_value": None, "values": {}}
         if isinstance(result["start"], str):
             result["start"] = shorten(result["start"], 1000)
-        while len(compact(result)) > MAX_RESULT_CHARACTERS and _halve_largest_part(result):
+        while json_length(result) > MAX_RESULT_CHARACTERS and _halve_largest_part(result):
             pass
     for most in (1000, 200, 50):
-        if len(compact(result)) > MAX_RESULT_CHARACTERS:
+        if json_length(result) > MAX_RESULT_CHARACTERS:
             result = _shortened(result, most) | ({"exact": result["exact"]} if "exact" in result else {})
     return result, compact(result)

@@ -1,66 +1,95 @@
-"""Serving Streamable HTTP at /mcp, behind a bearer token, Host and Origin checks, and a cap on bytes in flight."""
+"""Serving Streamable HTTP at /mcp, behind a bearer token, Host and Origin checks, and caps on uploads and sessions."""
 
 import hmac
 import ipaddress
 import logging
 import os
 import socket
+from contextlib import suppress
 
+import pydantic_core
 import uvicorn
 from mcp import types
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dp_solver.mcp.admission import busy
+from dp_solver.mcp.arrival import LONG_REQUEST_BYTES, Arrival
 from dp_solver.mcp.calls import Runner
 from dp_solver.mcp.limits import Limits, too_large
 from dp_solver.mcp.process import serving
 from dp_solver.mcp.server import make_server
+from dp_solver.mcp.sessions import Sessions
+from dp_solver.mcp.uploads import Uploads
 from dp_solver.model.refusal import Refusal, refuse
 from dp_solver.version import __version__
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
-_SMALL_BODY_BYTES = 200_000
-# A parsed request takes many times the memory of its text.
-_MEMORY_PER_BODY_BYTE = 60
+_STATUSES = {"model_too_large": 413, "busy": 503, "time_limit": 408}
+_ARRIVAL = "dp_solver.arrival"
+# The parts of the memory that bodies on their way in, and that sessions, may take.
+_UPLOAD_SHARE, _SESSION_SHARE = 0.25, 0.05
+_BYTES_PER_SESSION, _MOST_SESSIONS = 50_000, 2_000
 
 
-def _rejection(refusal: Refusal, status: int) -> Response:
+def _rejection(refusal: Refusal) -> Response:
     error = {"code": types.INVALID_REQUEST, "message": str(refusal)}
-    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status)
+    # A connection that has stalled is of no more use.
+    headers = {"Connection": "close"} if refusal.code == "time_limit" else None
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, _STATUSES[refusal.code], headers)
+
+
+def _arrival_of(request: Request) -> Arrival:
+    arrival: Arrival = request.scope[_ARRIVAL]
+    return arrival
 
 
 class _Guard:
     def __init__(self, app: ASGIApp, token: str, limits: Limits, runner: Runner) -> None:
         self._app, self._token, self._limits, self._runner = app, token.encode(), limits, runner
-        self._room = max(limits.max_request_bytes, runner.memory_bytes // _MEMORY_PER_BODY_BYTE)
+        self._uploads = Uploads(limits, int(runner.meter.memory_bytes * _UPLOAD_SHARE))
 
-    def _own_answer(self, path: str, headers: Headers, size: int) -> Response | None:
+    def _own_answer(self, path: str, headers: Headers) -> Response | None:
         if path == "/health":
-            return JSONResponse({"status": "ok", "version": __version__, "calls": self._runner.in_flight})
+            return JSONResponse({"status": "ok", "version": __version__, "calls": len(self._runner.in_flight)})
         scheme, _, token = headers.get("authorization", "").partition(" ")
         has_token = scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self._token)
         if self._token and not has_token:
             return JSONResponse({"error": "A bearer token is required."}, 401, {"WWW-Authenticate": "Bearer"})
-        if size > self._limits.max_request_bytes:
-            return _rejection(too_large(self._limits), 413)
-        return _rejection(busy("Too many large requests are being read."), 503) if size > self._room else None
+        is_too_large = int(headers.get("content-length", 0)) > self._limits.max_request_bytes
+        return _rejection(too_large(self._limits)) if is_too_large else None
+
+    async def _read(self, receive: Receive) -> tuple[Arrival, list[Message]]:
+        """The request, and the body that the SDK is to see."""
+        body, arrival = await self._uploads.read(receive), Arrival()
+        if len(body) > LONG_REQUEST_BYTES:
+            # The SDK answers what is not JSON.
+            with suppress(ValueError):
+                body = pydantic_core.to_json(arrival.parse(body, self._runner.gate))
+        return arrival, [{"type": "http.request", "body": body}]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        headers = Headers(scope=scope)
-        size = int(headers.get("content-length", 0))
-        size = size if size > min(_SMALL_BODY_BYTES, self._limits.max_request_bytes) else 0
-        if (answer := self._own_answer(scope["path"], headers, size)) is not None:
+        if (answer := self._own_answer(scope["path"], Headers(scope=scope))) is not None:
             return await answer(scope, receive, send)
-        self._room -= size
         try:
-            return await self._app(scope, receive, send)
+            arrival, unread = await self._read(receive)
+        except ClientDisconnect:
+            return None
+        except Refusal as refusal:
+            return await _rejection(refusal)(scope, receive, send)
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        try:
+            return await self._app({**scope, _ARRIVAL: arrival}, replay, send)
         finally:
-            self._room += size
+            # In a session the SDK would let the call run on, though its answer now has no way back.
+            arrival.cancelled.set()
 
 
 def _listen(host: str, port: int, has_token: bool) -> socket.socket:
@@ -90,12 +119,14 @@ def serve_http(limits: Limits, host: str, port: int, allowed_hosts: list[str], a
         ],
     )
     with serving(limits) as runner:
-        app = make_server(runner).streamable_http_app(
-            transport_security=security, max_request_body_size=limits.max_request_bytes
+        sessions = min(_MOST_SESSIONS, int(runner.meter.memory_bytes * _SESSION_SHARE) // _BYTES_PER_SESSION)
+        # The SDK's cap turns a new client away. It is reached only if every session has a request open.
+        app = make_server(runner, _arrival_of).streamable_http_app(
+            transport_security=security, max_request_body_size=limits.max_request_bytes, max_sessions=2 * sessions
         )
         logging.getLogger("dp_solver").info("listening on http://%s:%d/mcp", own_name, listener.getsockname()[1])
         config = uvicorn.Config(
-            _Guard(app, token, limits, runner),
+            _Guard(Sessions(app, sessions), token, limits, runner),
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=2,

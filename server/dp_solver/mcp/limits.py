@@ -6,6 +6,7 @@ from pathlib import Path
 from dp_solver.model.refusal import Refusal, refuse
 
 DEFAULT_SECONDS = 25.0
+SHORTER_REQUEST = "State the model as grid or dynamics, or as a file."
 
 
 @dataclass(frozen=True)
@@ -25,4 +26,4 @@ class Limits:
 
 def too_large(limits: Limits) -> Refusal:
     what = f"It is more than this server's limit of {limits.max_request_mb} MiB."
-    return refuse("model_too_large", "request", what, "State the model as grid or dynamics, or as a file.")
+    return refuse("model_too_large", "request", what, SHORTER_REQUEST)

@@ -1,42 +1,52 @@
-"""What a process does to be a good server: logging, quick thread switches, and compiling before it is asked to."""
+"""What a process does to be a good server: logging, quick thread switches, compiling ahead, and a clean end."""
 
 import gc
 import logging
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 
 from dp_solver.mcp.calls import Runner
 from dp_solver.mcp.limits import Limits
+from dp_solver.mcp.meter import Meter, use_one_arena
 from dp_solver.model import jit
 from dp_solver.tools.solve import solve
 from dp_solver.tools.workspace import Workspace
 
 # Long enough for a host's first requests to be answered undisturbed.
 _SECONDS_BEFORE_WARMING = 1.5
+# The child that compiles starts only where this much memory is spare, and is ended when calls leave it less than that.
+_BYTES_TO_COMPILE, _LEAST_SPARE_BYTES = 350_000_000, 50_000_000
 
 
-def _warm(stopping: threading.Event) -> None:
+def _compile_in_a_child(meter: Meter, stopping: threading.Event) -> bool:
+    """Whether it finished. What it has compiled is kept either way."""
+    command, quiet = [sys.executable, "-P", "-m", "dp_solver", "warm-up"], subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) as child:
+        with suppress(psutil.Error):
+            process = psutil.Process(child.pid)
+            process.nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
+            while child.poll() is None:
+                if stopping.wait(0.02) or meter.spare() - process.memory_info().rss < _LEAST_SPARE_BYTES:
+                    child.kill()
+                    return False
+        return True
+
+
+def _warm(meter: Meter, stopping: threading.Event) -> None:
     """Load the kernels of a small solve. If they were never compiled, have a child compile the rest, off our GIL."""
     if stopping.wait(_SECONDS_BEFORE_WARMING):
         return
     jit.compile_ahead()
     solve(Workspace(), {"mdp": "gridworld"})
-    while not jit.cache_was_cold.is_set():
-        if stopping.wait(0.5):
+    while not stopping.wait(0.5):
+        if jit.cache_was_cold.is_set() and meter.spare() > _BYTES_TO_COMPILE and _compile_in_a_child(meter, stopping):
             return
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "dp_solver", "warm-up"], stdin=quiet, stdout=quiet, stderr=quiet
-    ) as child:
-        psutil.Process(child.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
-        while child.poll() is None and not stopping.wait(0.2):
-            pass
-        child.kill()
 
 
 @contextmanager
@@ -50,11 +60,16 @@ def serving(limits: Limits) -> Iterator[Runner]:
     # The event loop needs the GIL for a moment at a time, and should not wait 5 ms for each.
     sys.setswitchinterval(0.0005)
     gc.freeze()
-    stopping = threading.Event()
-    warming = threading.Thread(target=_warm, args=(stopping,), daemon=True)
+    use_one_arena()
+    # SIGTERM would end the process on the spot, and leave its children running.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    runner, stopping = Runner(limits), threading.Event()
+    warming = threading.Thread(target=_warm, args=(runner.meter, stopping), daemon=True)
     warming.start()
     try:
-        yield Runner(limits)
+        with suppress(KeyboardInterrupt):
+            yield runner
     finally:
         stopping.set()
+        runner.stop()
         warming.join(1)

@@ -1,16 +1,18 @@
 """The protocol's handlers, on the SDK's low-level server, which leaves the checking of arguments to us."""
 
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from dp_solver.mcp import descriptions, schemas
-from dp_solver.mcp.calls import TOOLS, Runner, error_result
+from dp_solver.mcp.arrival import Arrival
+from dp_solver.mcp.calls import TOOLS, Runner
 from dp_solver.mcp.resources import PROMPTS, SKILL_URI, resources, skill_entry
-from dp_solver.model.refusal import refuse
-from dp_solver.model.text import quote
+from dp_solver.model.text import quote, shorten
 from dp_solver.version import __version__
 
 Context = ServerRequestContext[Any]
@@ -21,6 +23,8 @@ _DESCRIBED = {
     "verify": ("Verify a claimed answer", descriptions.VERIFY),
 }
 _CACHEABLE = {"ttlMs": 3_600_000, "cacheScope": "public"}
+# The protocols up to 2025-11-25 have this code. 2026-07-28 retired it for INVALID_PARAMS.
+_RESOURCE_NOT_FOUND = -32002
 
 
 class _SkillRequest(types.RequestParams):
@@ -45,8 +49,8 @@ def tools() -> list[types.Tool]:
     ]
 
 
-def _unknown(kind: str, name: object) -> MCPError:
-    return MCPError(types.INVALID_PARAMS, f"There is no {kind} {quote(name)}.")
+def _unknown(kind: str, name: object, known: Iterable[str]) -> MCPError:
+    return MCPError(types.INVALID_PARAMS, f"There is no {kind} {quote(name)}. Use {', '.join(known)}.")
 
 
 async def _list_tools(_context: Context, _params: object) -> types.ListToolsResult:
@@ -65,9 +69,10 @@ async def _list_templates(_context: Context, _params: object) -> types.ListResou
     return types.ListResourceTemplatesResult(resource_templates=[])
 
 
-async def _read_resource(_context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-    if (item := resources().get(str(params.uri))) is None:
-        raise _unknown("resource", str(params.uri))
+async def _read_resource(context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+    if (item := resources().get(uri := str(params.uri))) is None:
+        code = _RESOURCE_NOT_FOUND if context.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS else types.INVALID_PARAMS
+        raise MCPError(code, f"There is no resource {quote(uri)}.", {"uri": shorten(uri, 2000)})
     return types.ReadResourceResult(
         contents=[types.TextResourceContents(uri=params.uri, mime_type=item.mime_type, text=item.read())]
     )
@@ -90,11 +95,11 @@ async def _list_prompts(_context: Context, _params: object) -> types.ListPrompts
 
 async def _get_prompt(_context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
     if (prompt := PROMPTS.get(params.name)) is None:
-        raise _unknown("prompt", params.name)
+        raise _unknown("prompt", params.name, PROMPTS)
     given = params.arguments or {}
-    text = prompt.task + "".join(
-        f"\n\n<{key}>\n{given.get(key, 'Ask the user for this.')}\n</{key}>" for key in prompt.arguments
-    )
+    if missing := [key for key in prompt.arguments if key not in given]:
+        raise MCPError(types.INVALID_PARAMS, f"The prompt {params.name} needs {' and '.join(missing)}.")
+    text = prompt.task + "".join(f"\n\n<{key}>\n{given[key]}\n</{key}>" for key in prompt.arguments)
     message = types.PromptMessage(role="user", content=types.TextContent(type="text", text=text))
     return types.GetPromptResult(description=prompt.description, messages=[message])
 
@@ -105,16 +110,19 @@ async def _list_skills(_context: Context, _params: object) -> dict[str, Any]:
 
 async def _get_skill(_context: Context, params: _SkillRequest) -> dict[str, Any]:
     if params.uri != SKILL_URI:
-        raise _unknown("skill", params.uri)
+        raise _unknown("skill", params.uri, [SKILL_URI])
     return {"skill": skill_entry(), **_CACHEABLE}
 
 
-def make_server(runner: Runner) -> Server[Any]:
+def make_server(runner: Runner, arrival_of: Callable[[Any], Arrival]) -> Server[Any]:
+    """`arrival_of` is given whatever the transport attached to a request."""
+
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        arrival = arrival_of(context.request)
+        arrival.arguments.update(params.arguments or {})
         if params.name not in TOOLS:
-            what = f"There is no tool {quote(params.name)}."
-            return error_result(refuse("invalid_argument", "name", what, f"Use {', '.join(TOOLS)}."))
-        return await runner.call(params.name, params.arguments or {}, context.session.report_progress)
+            raise _unknown("tool", params.name, TOOLS)
+        return await runner.call(params.name, arrival, context.session.report_progress)
 
     server: Server[Any] = Server(
         "dp-solver",

@@ -2,13 +2,17 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from threading import Event
+from typing import Protocol, TypeVar
 
+from dp_solver.model.memory import free_memory, usable_memory
 from dp_solver.model.refusal import Problem, Refusal, refuse
+
+T = TypeVar("T")
 
 MAX_TRANSITIONS = 10**9
 # Below this, asking the system how much memory is free costs more than the allocation.
@@ -25,13 +29,23 @@ class OutOfTime(Refusal):
     """The time limit passed. Code that holds an iterate catches this and returns the iterate."""
 
 
+class Share(Protocol):
+    """A call's share of memory that other calls use too. Each method may wait, or raise a refusal."""
+
+    def reserve(self, n_bytes: int) -> None: ...
+
+    def reserve_more(self, n_bytes: int) -> None: ...
+
+    def check(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Budget:
     deadline: float = math.inf
     cancelled: Event | None = None
     on_progress: Callable[[str], None] | None = None
-    # Told the bytes that the call will hold at its peak. It may wait, or raise a refusal.
-    on_reserve: Callable[[int], None] | None = None
+    # None: whatever the system has.
+    share: Share | None = None
 
 
 _UNLIMITED = Budget()
@@ -65,13 +79,8 @@ def grace(seconds: float) -> Iterator[None]:
         yield
 
 
-def is_interruptible() -> bool:
-    budget = _current.get()
-    return budget.cancelled is not None or budget.deadline < math.inf
-
-
 def checkpoint() -> None:
-    """Raise if the call was cancelled or its time is up."""
+    """Raise if the call was cancelled or has used up its time or its share of memory."""
     budget = _current.get()
     if budget.cancelled is not None and budget.cancelled.is_set():
         raise Cancelled
@@ -79,6 +88,16 @@ def checkpoint() -> None:
         what = "The time ran out before there was any iterate."
         mend = "Raise time_limit, as far as a server allows, or make the model smaller."
         raise OutOfTime("time_limit", [Problem("time_limit", what, mend)])
+    if budget.share is not None:
+        budget.share.check()
+
+
+def paced(items: Iterable[T]) -> Iterator[T]:
+    """The items, with a checkpoint now and then, for a Python loop over many."""
+    for count, item in enumerate(items, 1):
+        if not count % 256:
+            checkpoint()
+        yield item
 
 
 def progress(message: str) -> None:
@@ -92,13 +111,26 @@ def solve_bytes(n_states: int, n_choices: int, n_transitions: int) -> int:
     return 100 * n_states + 24 * n_choices + 22 * n_transitions
 
 
+def _check_fits(n_bytes: int, room: Callable[[], int], where: str) -> None:
+    if n_bytes > _NEGLIGIBLE_BYTES and n_bytes > (most := room()):
+        what = f"It needs about {n_bytes / 1e6:,.0f} MB of memory, and {most / 1e6:,.0f} MB can be had."
+        raise refuse("model_too_large", where, what, "Use fewer states, actions or outcomes, or a larger machine.")
+
+
 def reserve(n_bytes: int, where: str = "mdp") -> None:
     """Refuse work whose peak of `n_bytes` would not fit in memory."""
-    if (on_reserve := _current.get().on_reserve) is not None:
-        on_reserve(n_bytes)
-    elif n_bytes > _NEGLIGIBLE_BYTES and n_bytes > (usable := usable_memory()):
-        what = f"It needs about {n_bytes / 1e9:.1f} GB of memory, and {usable / 1e9:.1f} GB can be had."
-        raise refuse("model_too_large", where, what, "Use fewer states, actions or outcomes, or a larger machine.")
+    if (share := _current.get().share) is None:
+        _check_fits(n_bytes, usable_memory, where)
+    else:
+        share.reserve(n_bytes)
+
+
+def reserve_more(n_bytes: int, where: str = "mdp") -> None:
+    """Refuse a step that is about to take `n_bytes` on top of whatever the call holds, if they would not fit."""
+    if (share := _current.get().share) is None:
+        _check_fits(n_bytes, free_memory, where)
+    else:
+        share.reserve_more(n_bytes)
 
 
 def reserve_model(n_states: int, n_choices: int, n_transitions: int, where: str = "mdp") -> None:
@@ -107,15 +139,3 @@ def reserve_model(n_states: int, n_choices: int, n_transitions: int, where: str 
         what = f"It has more than the limit of {MAX_TRANSITIONS:,} transitions."
         raise refuse("model_too_large", where, what, "Use fewer states, actions or outcomes.")
     reserve(solve_bytes(n_states, n_choices, n_transitions), where)
-
-
-def usable_memory() -> int:
-    """Bytes that this process holds or could get, under the machine's and its own limits."""
-    import psutil
-
-    process = psutil.Process()
-    held = process.memory_info()
-    usable = int(psutil.virtual_memory().available + held.rss)
-    if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        usable = min(usable, int(cap - held.vms + held.rss))
-    return usable

@@ -1,42 +1,113 @@
-"""Library calls that cannot be interrupted run in a child process, which can be ended."""
+"""Library calls that cannot be interrupted run in a child process, which can be measured and ended."""
 
+import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dp_solver.model.budget import checkpoint, is_interruptible
+from dp_solver.model import memory
+from dp_solver.model.budget import checkpoint, reserve_more
 from dp_solver.model.refusal import refuse
 
 R = TypeVar("R")
 
-# Both ends of the pipe are this program. No user's bytes are ever unpickled.
-_CHILD = (
-    "import pickle, sys; sys.path.insert(0, sys.argv[1]); function, arguments = pickle.load(sys.stdin.buffer); "
-    "pickle.dump(function(*arguments), sys.stdout.buffer)"
-)
+# What a child takes to start, and more than it can add between two looks at it.
+_CHILD_BYTES = 80_000_000
+_SECONDS_BETWEEN_LOOKS = 0.01
+
+
+class _Child:
+    """Both ends of its pipes are this program. No user's bytes are ever unpickled."""
+
+    def __init__(self) -> None:
+        reserve_more(_CHILD_BYTES)
+        command = [sys.executable, "-P", str(Path(__file__).with_name("child.py")), str(os.getpid())]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        memory.children.add(self._process.pid)
+
+    def _exchange(self, request: object) -> Any:
+        assert self._process.stdin is not None and self._process.stdout is not None
+        try:
+            pickle.dump(request, self._process.stdin, pickle.HIGHEST_PROTOCOL)
+            self._process.stdin.flush()
+            answer = pickle.load(self._process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            # FLINT aborts where it cannot allocate, and the system ends a process that takes too much.
+            answer = MemoryError()
+        if isinstance(answer, MemoryError):
+            what = "The linear algebra ran out of memory."
+            raise refuse("model_too_large", "mdp", what, "Leave out exact and algorithm, or make the model smaller.")
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def call(self, function: Callable[..., R], arguments: tuple[Any, ...]) -> R:
+        """If this raises, the child has been ended."""
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                answer: Future[R] = pool.submit(self._exchange, (function, arguments))
+                while wait([answer], _SECONDS_BETWEEN_LOOKS).not_done:
+                    checkpoint()
+                    reserve_more(_CHILD_BYTES // 4)
+                return answer.result()
+            except BaseException:
+                self.end()
+                raise
+
+    def end(self) -> None:
+        # Closing its pipe fails if some of a request was still to be sent.
+        with suppress(OSError), self._process:
+            self._process.kill()
+        memory.children.discard(self._process.pid)
+
+
+@dataclass
+class _Idle:
+    children: list[_Child] = field(default_factory=list)
+    are_kept: bool = True
+
+
+_NONE_KEPT = _Idle(are_kept=False)
+_idle = ContextVar("idle", default=_NONE_KEPT)
+_keeping = threading.Lock()
+
+
+@contextmanager
+def keeping_children() -> Iterator[None]:
+    """In this block a child that has finished waits for the next slow call, which then need not start one."""
+    token = _idle.set(idle := _Idle())
+    try:
+        yield
+    finally:
+        _idle.reset(token)
+        with _keeping:
+            idle.are_kept = False
+        while idle.children:
+            idle.children.pop().end()
 
 
 def call(function: Callable[..., R], *arguments: Any, slow: bool) -> R:
-    """Call a module-level function. It gets a process of its own if it is `slow` and the caller might not wait."""
-    if not (slow and is_interruptible()):
+    """Call a module-level function, in a child if it is `slow`."""
+    if not slow:
         return function(*arguments)
-    command = [sys.executable, "-P", "-c", _CHILD, str(Path(__file__).parents[2])]
-    with (
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child,
-        ThreadPoolExecutor(1) as pool,
-    ):
-        exchange = pool.submit(child.communicate, pickle.dumps((function, arguments)))
-        try:
-            while wait([exchange], 0.05).not_done:
-                checkpoint()
-        finally:
-            child.kill()
-    if not (answer := exchange.result()[0]):
-        what = "The linear algebra ran out of memory."
-        raise refuse("model_too_large", "mdp", what, "Leave out exact and algorithm, or make the model smaller.")
-    result: R = pickle.loads(answer)
+    idle = _idle.get()
+    with _keeping:
+        kept = idle.children.pop() if idle.are_kept and idle.children else None
+    child = kept or _Child()
+    result = child.call(function, arguments)
+    with _keeping:
+        if idle.are_kept:
+            idle.children.append(child)
+        else:
+            child.end()
     return result

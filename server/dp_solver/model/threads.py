@@ -43,16 +43,16 @@ def in_parallel(task: Callable[[int, int], R], cuts: list[int]) -> list[R]:
             return None
 
     def work() -> None:
-        while (part := take()) is not None:
-            results[part] = task(cuts[part], cuts[part + 1])
+        try:
+            while (part := take()) is not None:
+                results[part] = task(cuts[part], cuts[part + 1])
+        except BaseException:
+            waiting.clear()
+            raise
 
     # The caller works too, so a busy pool never holds it up.
     helpers = [_workers().submit(copy_context().run, work) for _ in range(min(count, thread_count()) - 1)]
-    try:
-        work()
-    except BaseException:
-        waiting.clear()
-        raise
+    work()
     for future in helpers:
         if not future.cancel():
             future.result()

@@ -19,6 +19,7 @@ from dp_solver.claims.numbers import distance
 from dp_solver.claims.policy_check import one_step_gap
 from dp_solver.claims.reference import Reference
 from dp_solver.model.arrays import Floats, Ints, largest_finite
+from dp_solver.model.budget import checkpoint, reserve_more
 from dp_solver.model.mdp import MDP
 from dp_solver.model.text import caption
 from dp_solver.tools.citation import quantity, setting, start_name
@@ -47,7 +48,9 @@ def _render(panels: list[Panel]) -> bytes:
     with _drawing, matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):
         figure = Figure(figsize=(6.4 * len(panels), 5), layout="constrained")
         for panel, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
+            checkpoint()
             panel(axes)
+        checkpoint()
         figure.savefig(image := io.BytesIO(), format="png", dpi=100)
     return image.getvalue()
 
@@ -169,6 +172,7 @@ def _returns(check: Check, axes: "Axes") -> None:
 def draw_verdict(reference: Reference, stated: Stated, checks: list[Check]) -> bytes:
     found, mdp = reference.answer, reference.mdp
     panels = [_values_panel(found)]
+    reserve_more(40 * mdp.process.n_choices)
     for check in sorted(checks, key=lambda check: check.verdict == "pass"):
         if check.claim in ("values", "q_values"):
             numbers = claimed_numbers(stated, check.claim)

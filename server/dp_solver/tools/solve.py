@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from dp_solver.answers.answer import Answer
@@ -12,7 +13,7 @@ from dp_solver.answers.solving import answer
 from dp_solver.answers.tuned import Effort
 from dp_solver.forms.presets import PRESETS
 from dp_solver.forms.validation import parse_json
-from dp_solver.model.budget import grace
+from dp_solver.model.budget import SECONDS_FOR_LAST_PROOF, OutOfTime, grace
 from dp_solver.model.mdp import MDP
 from dp_solver.model.rules import Flag
 from dp_solver.tools import notes, pictures
@@ -69,9 +70,19 @@ def _report(found: Answer) -> Report:
     return report
 
 
-def _present(found: Answer, states: list[int], arguments: SolveArguments) -> Solved:
+def _tie_flags(found: Answer) -> list[Flag]:
+    """Finding them takes passes over the whole model."""
+    try:
+        with grace(SECONDS_FOR_LAST_PROOF):
+            return notes.tie_flags(found)
+    except OutOfTime:
+        message = "The time ran out before it was known whether every way of picking among the tied actions ends."
+        return [Flag("ties_may_not_terminate", message)]
+
+
+def _present(found: Answer, states: list[int], arguments: SolveArguments, room: float) -> Solved:
     mdp, solution, include = found.mdp, found.solution, arguments.include or []
-    view, report, flags = View(found, states), _report(found), notes.flags_of(found)
+    view, report, flags = View(found, states, room), _report(found), notes.flags_of(found)
     truncated = len(states) < mdp.n_states and arguments.states is None
     conventions = notes.conventions_of(found, "optimal_actions" in include)
     extras: dict[str, Any] = {"conventions": conventions} if conventions else {}
@@ -88,7 +99,6 @@ def _present(found: Answer, states: list[int], arguments: SolveArguments) -> Sol
         extras["q_values"] = view.q_values()
     if "optimal_actions" in include:
         extras["optimal_actions"] = view.optimal_actions()
-        flags += notes.tie_flags(found)
     if "trace" in include:
         extras["trace"] = trace_of(found)
     if "grid" in include and (layout := layout_of(mdp)):
@@ -97,16 +107,20 @@ def _present(found: Answer, states: list[int], arguments: SolveArguments) -> Sol
             flags.append(Flag("grid_cut", "The grid shows only the top left corner. The plot shows it all."))
     elif "grid" in include:
         flags.append(Flag("no_grid", 'The states are not named "row,col", so there is no grid to show.'))
-    starts = {mdp.states[state]: mdp.start[state] for state in list(mdp.start)[:_MOST_ECHOED_STARTS]}
+    starts = {mdp.states[state]: mdp.start[state] for state in islice(mdp.start, _MOST_ECHOED_STARTS)}
+    policy = view.policy()
+    if view.is_cut:
+        message = "Some states have too many actions to list, and are left out. Use the command line, or Python."
+        flags.append(Flag("result_cut", message))
     result = Solved(
         status=found.status,
         quantity="iterate" if found.status == "not_converged" else quantity(found),
         start=next(iter(starts)) if len(starts) == 1 else starts,
         start_value=found.claimed_start,
         error_bound=found.bound,
-        policy=view.policy(),
+        policy=policy,
         values=view.values(),
-        truncated=truncated or len(starts) < len(mdp.start),
+        truncated=truncated or view.is_cut or len(starts) < len(mdp.start),
         flags=flags,
         model_id=mdp.model_id,
         report=report,
@@ -131,7 +145,7 @@ def solve(workspace: Workspace, given: Mapping[str, Any]) -> Solved:
         if isinstance(document, str) and document not in PRESETS:
             document = parse_json(document, "mdp")
         mdp = workspace.build(workspace.load(_with_varied_gamma(document, arguments.vary)))
-        states = select_states(mdp, arguments.states)
+        states = select_states(mdp, arguments.states, workspace.room)
         effort = Effort(arguments.tolerance, arguments.exact, "trace" in include, sharp="optimal_actions" in include)
         target: Target = arguments
         name, values = next(iter(arguments.vary.items())) if arguments.vary else ("", [])
@@ -140,8 +154,11 @@ def solve(workspace: Workspace, given: Mapping[str, Any]) -> Solved:
             first = varied(mdp, arguments, name, values[0])[1]
             target = first if first.textbook and getattr(arguments.textbook, name, None) is None else target
         found = _solve(workspace, mdp, target, effort, by_id=isinstance(document, Mapping) and "id" in document)
+        # The work here is in proportion to what is shown: all that was asked for, or on a server what has room.
         with grace(math.inf):
-            result = _present(found, states, arguments)
+            result = _present(found, states, arguments, workspace.room)
+        if "optimal_actions" in include:
+            result.flags += _tie_flags(found)
         if values:
             result.runs, result.policy_changes, flags = vary(mdp, arguments, effort, name, values, states)
             result.flags += [flag for flag in flags if not any(known.message in flag.message for known in result.flags)]

@@ -37,9 +37,17 @@ class Store:
             return False
         self.n_bytes += size - self._entries.pop(model_id, (entry, 0))[1]
         self._entries[model_id] = entry, size
-        while self.n_bytes > self.most_bytes:
-            self.n_bytes -= self._entries.popitem(last=False)[1][1]
+        self._shrink_to(self.most_bytes)
         return True
+
+    def _shrink_to(self, n_bytes: int) -> None:
+        while self.n_bytes > max(n_bytes, 0):
+            self.n_bytes -= self._entries.popitem(last=False)[1][1]
+
+    def drop(self, n_bytes: int) -> None:
+        """Give up this much, for a call that needs the memory."""
+        with self._lock:
+            self._shrink_to(self.n_bytes - n_bytes)
 
     def add(self, model: Loaded) -> Loaded:
         """Returns the copy to use, which is one already built if there is one."""

@@ -1,7 +1,9 @@
 """Parts of a solve result: the reported states' entries, stages, the trace and the grid as text."""
 
 import math
-from itertools import compress
+from collections.abc import Callable, Iterator
+from itertools import compress, pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,15 +11,27 @@ from dp_solver.answers.answer import Answer
 from dp_solver.answers.layout import Layout, arrow_of
 from dp_solver.answers.tables import find_name
 from dp_solver.claims.check import Value, as_value
-from dp_solver.model.arrays import Floats, Ints
+from dp_solver.model.arrays import Bools, Floats, Ints, items_of, offsets, owners_of
+from dp_solver.model.budget import checkpoint, paced, reserve_more
 from dp_solver.model.mdp import MDP
 from dp_solver.model.names import unknown_state
 from dp_solver.model.refusal import refuse_any
 from dp_solver.model.text import caption, shorten
 from dp_solver.proof.rational import Rational, as_rational
+from dp_solver.tools.length import json_length
 from dp_solver.tools.results import Decision, Exact, GridView, Stage, TraceStep
 
+Row = TypeVar("Row")
+
 _DEFAULT_STATES = 200
+# More than fit in a result whose room is limited. `vary` follows this many.
+_MOST_STATES_IN_A_ROOM = 10_000
+_CHOICES_AT_A_TIME = 100_000
+# Of a state or an action in a result: its name, its number and its place in a table.
+_BYTES_A_SHOWN_ENTRY = 200
+# As in "a", or more.
+_LEAST_CHARACTERS_AN_ACTION = 4
+_CHARACTERS_BESIDE_TABLES = 3_000
 _MOST_STAGE_ENTRIES = 4_000
 _LISTED_STAGES = 12
 # Consecutive states are named together, which pays from about here.
@@ -26,24 +40,34 @@ _MOST_TRACE_STEPS = 1_000
 _MOST_GRID_SIDE = 40
 
 
-def select_states(mdp: MDP, wanted: list[str] | str | None) -> list[int]:
+def select_states(mdp: MDP, wanted: list[str] | str | None, room: float = math.inf) -> list[int]:
+    most = mdp.n_states if room == math.inf else _MOST_STATES_IN_A_ROOM
     if wanted is not None and wanted != "all":
-        found = {name: find_name(mdp.states, name) for name in ([wanted] if isinstance(wanted, str) else wanted)}
+        names = [wanted] if isinstance(wanted, str) else wanted
+        found = {name: find_name(mdp.states, name) for name in paced(names)}
         unknown = (name for name, state in found.items() if state is None)
         refuse_any("invalid_argument", (unknown_state(mdp.states, name, "states") for name in unknown))
-        return list(dict.fromkeys(state for state in found.values() if state is not None))
-    count = mdp.n_states if wanted else min(mdp.n_states, _DEFAULT_STATES)
-    return list(dict.fromkeys([*list(mdp.start)[:count], *range(count)]))[:count]
+        return list(dict.fromkeys(state for state in found.values() if state is not None))[:most]
+    count = min(mdp.n_states, most if wanted else _DEFAULT_STATES)
+    reserve_more(_BYTES_A_SHOWN_ENTRY * count, "states")
+    return list(dict.fromkeys([*mdp.start_arrays[0][:count].tolist(), *range(count)]))[:count]
+
+
+def _actions_of(mdp: MDP, choices: Ints) -> Ints:
+    first = mdp.table.first
+    return choices - first[owners_of(first, choices)] if mdp.choice_action is None else mdp.choice_action[choices]
 
 
 class View:
-    """An answer at the reported states."""
+    """An answer at the reported states. Its tables by action stop once they have filled `room` characters."""
 
-    def __init__(self, found: Answer, states: list[int] | range) -> None:
-        self._found, self._mdp, self._states = found, found.mdp, np.array(states, np.int32)
+    def __init__(self, found: Answer, states: list[int] | range, room: float = math.inf) -> None:
+        self._found, self._mdp, self._states, self._room = found, found.mdp, np.array(states, np.int32), room
         names = found.mdp.states
         is_run = len(states) > _FEWEST_IN_A_RUN and bool((np.diff(self._states) == 1).all())
-        self.names = names.between(states[0], states[-1] + 1) if is_run else [names[state] for state in states]
+        self.names = names.between(states[0], states[-1] + 1) if is_run else [names[state] for state in paced(states)]
+        # Whether a state was left out of a table because its actions alone are too many to show.
+        self.is_cut = False
 
     def numbers(self, values: Floats) -> dict[str, Value]:
         return dict(zip(self.names, map(as_value, values[self._states].tolist()), strict=True))
@@ -51,44 +75,75 @@ class View:
     def values(self) -> dict[str, Value]:
         return self.numbers(self._found.values)
 
-    def _decisions(self, choices: Ints) -> dict[str, Decision]:
-        mdp, acts = self._mdp, choices >= 0
-        places = choices[acts] - mdp.table.first[self._states[acts]]
-        actions = places if mdp.choice_action is None else mdp.choice_action[choices[acts]]
-        return dict(
-            zip(compress(self.names, acts.tolist()), map(mdp.actions.__getitem__, actions.tolist()), strict=True)
-        )
+    def _action_names(self, actions: Ints) -> list[str]:
+        return list(map(self._mdp.actions.__getitem__, paced(actions.tolist())))
 
-    def _legal(self) -> dict[str, dict[str, int]]:
-        return dict(zip(self.names, map(self._mdp.choices_at, self._states.tolist()), strict=True))
+    def _decisions(self, choices: Ints) -> dict[str, Decision]:
+        acts = choices >= 0
+        actions = self._action_names(_actions_of(self._mdp, choices[acts]))
+        return dict(zip(compress(self.names, acts.tolist()), actions, strict=True))
+
+    def _listed(self, keep: Callable[[Ints], Bools] | None) -> Iterator[tuple[list[str], Ints, Ints]]:
+        """Some states at a time: their names, the choices that are kept, and where each state's begin among those."""
+        first = self._mdp.table.first
+        counts = first[self._states + 1] - first[self._states]
+        acting = np.flatnonzero(counts)
+        batch = offsets(counts[acting])[:-1] // _CHOICES_AT_A_TIME
+        for places in np.split(acting, np.flatnonzero(np.diff(batch)) + 1):
+            checkpoint()
+            starts = offsets(counts[places])
+            reserve_more(50 * int(starts[-1]))
+            choices = items_of(first[self._states[places]], starts)
+            if keep is not None:
+                kept = keep(choices)
+                choices, starts = choices[kept], offsets(kept)[starts]
+            yield [self.names[place] for place in places.tolist()], choices, starts
+
+    def _table(
+        self,
+        row_of: Callable[[list[str], list[float]], Row],
+        numbers_of: Callable[[Ints], Floats] | None = None,
+        keep: Callable[[Ints], Bools] | None = None,
+    ) -> dict[str, Row]:
+        """A row for each state that has actions, made from the names and the numbers of the choices that are kept."""
+        table, used = dict[str, Row](), 0
+        for names, choices, starts in self._listed(keep):
+            numbers = np.empty(0) if numbers_of is None else numbers_of(choices)
+            actions = _actions_of(self._mdp, choices)
+            for name, (begin, end) in zip(paced(names), pairwise(starts.tolist()), strict=True):
+                if (end - begin) * _LEAST_CHARACTERS_AN_ACTION > self._room:
+                    self.is_cut = True
+                    continue
+                reserve_more(_BYTES_A_SHOWN_ENTRY * (end - begin))
+                table[name] = row_of(self._action_names(actions[begin:end]), numbers[begin:end].tolist())
+                if self._room < math.inf:
+                    used += (length := json_length(table[name]))
+                    if length > self._room - _CHARACTERS_BESIDE_TABLES:
+                        self.is_cut = True
+                        del table[name]
+                    if used > self._room:
+                        return table
+        return table
 
     def policy(self) -> dict[str, Decision]:
         policy = self._found.policy
-        decisions = self._decisions(policy.choices[self._states])
-        if (weights := policy.weights) is not None:
-            for name, row in self._legal().items():
-                chances = {action: float(weights[choice]) for action, choice in row.items() if weights[choice]}
-                if len(chances) > 1:
-                    decisions[name] = chances
-        return decisions
+        if (weights := policy.weights) is None:
+            return self._decisions(policy.choices[self._states])
 
-    def _by_action(self) -> tuple[dict[str, list[str]], Ints]:
-        legal = self._legal()
-        choices = np.array([choice for row in legal.values() for choice in row.values()], np.int32)
-        return {name: list(row) for name, row in legal.items() if row}, choices
+        def decision(actions: list[str], chances: list[float]) -> Decision:
+            return actions[0] if len(actions) == 1 else dict(zip(actions, chances, strict=True))
+
+        table = self._table(decision, weights.take, keep=lambda choices: weights[choices] != 0)
+        return {name: row for name, row in table.items() if row}
 
     def q_values(self) -> dict[str, dict[str, Value]]:
-        actions, choices = self._by_action()
-        q = map(as_value, self._found.q_of(choices).tolist())
-        return {name: {action: next(q) for action in row} for name, row in actions.items()}
+        return self._table(lambda actions, q: dict(zip(actions, map(as_value, q), strict=True)), self._found.q_of)
 
     def optimal_actions(self) -> dict[str, list[str]]:
-        actions, choices = self._by_action()
         found = self._found
         # A finished textbook run is only near the truth, and its last digits would split true ties.
         finished = found.status == "converged" and found.solution.stopped_by != "sweeps"
-        best = iter((found.proven if finished else found).best_among(choices).tolist())
-        return {name: [action for action in row if next(best)] for name, row in actions.items()}
+        return self._table(lambda actions, _: actions, keep=(found.proven if finished else found).best_among)
 
     def stages(self, table: Ints) -> tuple[list[Stage], bool]:
         """The later decisions, and whether some are left out. In a long horizon, equal ones are listed once."""
@@ -144,7 +199,7 @@ def drawn_actions(found: Answer) -> Ints:
     if mdp.table.given_successor is not None:
         is_end = np.zeros(mdp.n_states + 1, np.bool_)
         is_end[mdp.table.given_successor] = True
-        is_end[mdp.table.successor], is_end[list(mdp.start)] = False, False
+        is_end[mdp.table.successor], is_end[mdp.start_arrays[0]] = False, False
         actions[is_end[:-1]] = -1
     return actions
 
@@ -166,8 +221,9 @@ def grid_view(found: Answer, layout: Layout) -> tuple[GridView, bool]:
     def mark(state: int) -> str:
         if weights is None or actions[state] < 0:
             return action_mark(mdp, actions[state])
-        taken = [choice for choice in mdp.choices_at(state).values() if weights[choice]]
-        return shorten("".join(action_mark(mdp, action) for action in mdp.action_of_choice[taken]), 8)
+        begin, end = mdp.table.first[state : state + 2]
+        taken = begin + np.flatnonzero(weights[begin:end])[:9].astype(np.int32)
+        return shorten("".join(action_mark(mdp, action) for action in _actions_of(mdp, taken).tolist()), 8)
 
     def aligned(cells: list[list[str]]) -> list[str]:
         width = max(len(cell) for row in cells for cell in row)

@@ -1,5 +1,6 @@
-"""What a tool call runs in: the store, the files that it may read, and the operator's limits on time."""
+"""What a tool call runs in: the store, the files that it may read, and the room for its result."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,9 +11,10 @@ from dp_solver.forms.files import Files
 from dp_solver.forms.load import Loaded, Loader, built
 from dp_solver.forms.scalars import Strict
 from dp_solver.forms.validation import parse_json, validate
-from dp_solver.model import jit
+from dp_solver.model import isolate, jit
 from dp_solver.model.budget import reserve_model, within
 from dp_solver.model.mdp import MDP
+from dp_solver.model.memory import container_limit
 from dp_solver.tools.store import Store
 
 A = TypeVar("A", bound=Strict)
@@ -33,10 +35,10 @@ def read_arguments(kind: type[A], given: Mapping[str, Any]) -> A:
 
 @dataclass(frozen=True)
 class Workspace:
-    store: Store = field(default_factory=lambda: Store(_LIBRARY_STORE_BYTES))
+    store: Store = field(default_factory=lambda: Store(int(min(_LIBRARY_STORE_BYTES, container_limit() / 8))))
     files: Files = field(default_factory=Files)
-    default_seconds: float | None = None
-    most_seconds: float | None = None
+    # The characters that a result may have. What could not be shown is then not worked out.
+    room: float = math.inf
     _calls: Iterator[int] = field(default_factory=count)
 
     @contextmanager
@@ -44,7 +46,7 @@ class Workspace:
         # One call may be all there is, and a program should not wait at its exit for a compiler that it never needed.
         if next(self._calls):
             jit.compile_ahead()
-        with within(self.most_seconds), within(time_limit or self.default_seconds):
+        with within(time_limit), isolate.keeping_children():
             yield
 
     def load(self, given: Any) -> Loaded:

@@ -1,0 +1,35 @@
+"""The program that `isolate` starts: it calls each function that it is sent, and sends back the result or the error."""
+
+import ctypes
+import os
+import pickle
+import signal
+import sys
+from pathlib import Path
+from types import ModuleType
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main() -> None:
+    if sys.platform == "linux":
+        # However the parent ends, the system then ends this process too.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != int(sys.argv[1]):
+            return
+    # The package's own __init__ imports every layer, which would double the time to start.
+    package = sys.modules["dp_solver"] = ModuleType("dp_solver")
+    package.__path__ = [str(Path(__file__).parents[1])]
+    while True:
+        function, arguments = pickle.load(sys.stdin.buffer)
+        try:
+            answer = function(*arguments)
+        except Exception as error:
+            answer = error
+        pickle.dump(answer, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+        sys.stdout.buffer.flush()
+        del arguments, answer
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+"""A result as compact JSON, and how long that is."""
+
+import json
+from typing import Any
+
+# Text that is surely longer than this is not written out to be measured.
+_MOST_MEASURED = 200_000
+
+
+def compact(result: Any) -> str:
+    return json.dumps(result, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def _least_length(item: Any) -> int:
+    if isinstance(item, dict):
+        return sum(map(len, item)) + sum(map(_least_length, item.values()))
+    if isinstance(item, list):
+        return sum(map(_least_length, item))
+    return len(item) if isinstance(item, str) else 1
+
+
+def json_length(item: Any) -> int:
+    """Exact, or for a huge item a lower bound: one long name can stand in it thousands of times."""
+    return least if (least := _least_length(item)) > _MOST_MEASURED else len(compact(item))
