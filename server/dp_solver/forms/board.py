@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dp_solver.forms.document import Cell, Grid
-from dp_solver.model.arrays import Ints
-from dp_solver.model.budget import reserve
+from dp_solver.model.arrays import Indices, Ints
+from dp_solver.model.budget import checkpoint, paced, reserve
 from dp_solver.model.refusal import Problem, refuse, refuse_any
 from dp_solver.model.rules import MAX_STATES, check_state_count
 from dp_solver.model.text import quote
@@ -16,6 +16,7 @@ from dp_solver.model.text import quote
 _COORDINATES = re.compile(r" *(-?[0-9]{1,18}) *, *(-?[0-9]{1,18}) *")
 _BUILT_IN = {".": Cell.model_construct(), "S": Cell.model_construct(), "#": Cell.model_construct(wall=True)}
 _MOST_CELLS = 4 * MAX_STATES
+_CELLS_AT_A_TIME = 2**20
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,17 @@ class Board:
     kinds: list[Cell]
     keys: list[str]
     text: str
+    # For each character of the map: how many cells it marks, and one of them.
+    marks: dict[str, tuple[int, int]]
 
     def find(self, target: str, where: str) -> int:
         """The one cell that a "row,col" or a map character names."""
         if len(target) != 1:
             return _cell_at(target, self.height, self.width, where)
-        if (count := self.text.count(target)) != 1:
+        count, cell = self.marks.get(target, (0, -1))
+        if count != 1:
             raise refuse("invalid_model", where, f"{count} cells are marked {quote(target)}.", 'Name one as "row,col".')
-        return self.text.index(target)
+        return cell
 
 
 def _cell_at(key: str, height: int, width: int, where: str) -> int:
@@ -64,20 +68,40 @@ def _shape(grid: Grid) -> tuple[int, int]:
     mend = "Give every row one length."
     problems = (
         Problem(f"grid.rows[{number}]", f"It has {len(row)} cells, and row 0 has {width}.", mend)
-        for number, row in enumerate(grid.rows)
+        for number, row in enumerate(paced(grid.rows))
         if len(row) != width or not row
     )
     refuse_any("invalid_model", problems)
     return height, width
 
 
+def _pieces(text: str) -> Iterator[tuple[int, Indices]]:
+    """The map's characters as numbers, a piece at a time, each with the cell where it begins."""
+    for begin in range(0, len(text), _CELLS_AT_A_TIME):
+        checkpoint()
+        piece = text[begin : begin + _CELLS_AT_A_TIME]
+        yield begin, np.frombuffer(piece.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def _marks(text: str) -> dict[str, tuple[int, int]]:
+    marks: dict[str, tuple[int, int]] = {}
+    for begin, codes in _pieces(text):
+        counts = np.bincount(codes)
+        cells = np.empty(len(counts), np.int64)
+        cells[codes] = np.arange(begin, begin + len(codes))
+        for code in paced(np.flatnonzero(counts).tolist()):
+            marks[chr(code)] = marks.get(chr(code), (0, 0))[0] + int(counts[code]), int(cells[code])
+    return marks
+
+
 def read_board(grid: Grid) -> Board:
     height, width = _shape(grid)
-    refuse_any("invalid_model", (problem for key, cell in grid.cells.items() for problem in _conflicts(key, cell)))
-    text = "".join(grid.rows or ())
+    conflicts = (problem for key, cell in paced(grid.cells.items()) for problem in _conflicts(key, cell))
+    refuse_any("invalid_model", conflicts)
+    marks = _marks(text := "".join(grid.rows or ()))
     legend = _BUILT_IN | {key: cell for key, cell in grid.cells.items() if len(key) == 1 and text}
     placed = {key: cell for key, cell in grid.cells.items() if len(key) != 1 or not text}
-    walls = sum(text.count(mark) for mark, cell in legend.items() if cell.wall)
+    walls = sum(marks[mark][0] for mark, cell in legend.items() if cell.wall and mark in marks)
     walls += sum(cell.wall for cell in placed.values())
     check_state_count(height * width - walls, "grid")
     if height * width > _MOST_CELLS:
@@ -86,16 +110,16 @@ def read_board(grid: Grid) -> Board:
 
     kind = np.zeros(height * width, np.int32)
     if text:
-        codes = np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32)
-        kind_of = np.full(max(int(codes.max()), *map(ord, legend)) + 1, -1, np.int32)
-        kind_of[list(map(ord, legend))] = range(len(legend))
-        kind = kind_of[codes]
-        unknown = (chr(code) for code in np.unique(codes[kind < 0]).tolist())
+        unknown = sorted(marks.keys() - legend.keys())
         mend = 'Define it in "cells", as {"G": {"terminal": true}}. S is the start, . floor and # wall; use no spaces.'
         problems = (Problem("grid.rows", f"The character {quote(mark)} has no meaning.", mend) for mark in unknown)
         refuse_any("invalid_model", problems)
-    for number, key in enumerate(placed, len(legend)):
+        kind_of = np.empty(ord(max(legend)) + 1, np.int32)
+        kind_of[list(map(ord, legend))] = range(len(legend))
+        for begin, codes in _pieces(text):
+            kind[begin : begin + len(codes)] = kind_of[codes]
+    for number, key in enumerate(paced(placed), len(legend)):
         if kind[cell := _cell_at(key, height, width, "grid.cells")] >= len(legend):
             raise refuse("invalid_model", "grid.cells", f"The cell {quote(key)} is given twice.", "Merge the two.")
         kind[cell] = number
-    return Board(height, width, kind, [*legend.values(), *placed.values()], [*legend, *placed], text)
+    return Board(height, width, kind, [*legend.values(), *placed.values()], [*legend, *placed], text, marks)

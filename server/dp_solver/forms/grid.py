@@ -11,6 +11,7 @@ from dp_solver.forms.board import Board, read_board
 from dp_solver.forms.document import Cell, Grid, SlipRule
 from dp_solver.forms.draft import Draft, Reading, listed_names, outline
 from dp_solver.model.arrays import Bools, Floats, Ints
+from dp_solver.model.budget import paced
 from dp_solver.model.jit import kernel
 from dp_solver.model.names import NumberedNames, ProductNames
 from dp_solver.model.rational import Reader
@@ -170,15 +171,15 @@ class GridBlueprint(Blueprint):
         kinds, read = self._board.kinds, self._read
         steps = [grid.step_reward if cell.step_reward is None else cell.step_reward for cell in kinds]
         leave, leaving = np.unique(steps, return_inverse=True)
-        arrivals = [self._arrival_reward(key, cell) for key, cell in zip(self._board.keys, kinds, strict=True)]
+        arrivals = [self._arrival_reward(key, cell) for key, cell in zip(self._board.keys, paced(kinds), strict=True)]
         enter, entering = np.unique(arrivals, return_inverse=True)
         if len(leave) * len(enter) > _MOST_REWARD_PAIRS:
             what = f"Its distinct step rewards times its distinct cell rewards pass {_MOST_REWARD_PAIRS:,}."
             raise refuse("model_too_large", "grid.cells", what, "Use only one of the two, or the dynamics form.")
-        terms = product(map(read, leave), map(read, enter), (Fraction(0), read(grid.bump_reward)))
-        self._rewards = np.array([self._exactly(step + cell + bump) for step, cell, bump in terms])
+        terms = product(map(read, paced(leave)), map(read, paced(enter)), (Fraction(0), read(grid.bump_reward)))
+        self._rewards = np.array([self._exactly(step + cell + bump) for step, cell, bump in paced(terms)])
         roles, targets, special = [], [], []
-        for key, cell in zip(self._board.keys, kinds, strict=True):
+        for key, cell in zip(self._board.keys, paced(kinds), strict=True):
             ends = cell.terminal or cell.value is not None
             roles.append(_TERMINAL if ends else _EXIT if cell.exit is not None else _JUMP if cell.jump else _MOVES)
             targets.append(self._target(cell.jump.to if cell.jump else cell.send_to, f"grid.cells.{key}"))
@@ -203,7 +204,7 @@ class GridBlueprint(Blueprint):
         return replace(draft, outcome_reward=outcome_reward) if listed else replace(draft, roundings=8)
 
     def terminals(self) -> tuple[Floats | None, bool]:
-        worth = np.array([self._exactly(self._read(cell.value or 0.0)) for cell in self._board.kinds])
+        worth = np.array([self._exactly(self._read(cell.value or 0.0)) for cell in paced(self._board.kinds)])
         return worth[self._board.kind[self._cells]] if worth.any() else None, True
 
     def reward_limit(self) -> float:

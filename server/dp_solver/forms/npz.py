@@ -1,5 +1,6 @@
 """A model as NumPy arrays in a file: first, indptr, next, prob and reward. Pickles are never read."""
 
+import io
 import zipfile
 import zlib
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dp_solver.forms.draft import Draft, Reading, complete, names_for, outline
-from dp_solver.model.budget import checkpoint, reserve_model
+from dp_solver.model.budget import checkpoint, reserve, reserve_model, reserve_more
 from dp_solver.model.choices import are_offsets, narrowed
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import refuse
@@ -17,36 +18,53 @@ from dp_solver.model.rules import check_state_count
 
 _KINDS = {"first": "iu", "indptr": "iu", "next": "iu", "prob": "iuf", "reward": "iuf"}
 _UNREADABLE = zipfile.BadZipFile, zlib.error, ValueError, EOFError, OSError, RuntimeError, SyntaxError, TokenError
+# NumPy reads as long a header as a file declares, and only then refuses one of more than 10,000 bytes.
+_MOST_HEADER_BYTES = 2**14
+_BYTES_AT_A_TIME = 2**22
 _LAYOUT = "State s owns choices first[s]:first[s+1], and choice c owns entries indptr[c]:indptr[c+1] of next and prob."
 
 
-def _declared_length(archive: zipfile.ZipFile, name: str, where: str) -> int:
+def _header(archive: zipfile.ZipFile, name: str, where: str) -> tuple[int, np.dtype[Any], int]:
+    """An array's length and type, and where in its member the numbers begin."""
     if f"{name}.npy" not in archive.namelist():
         raise refuse("invalid_model", where, f'It has no array "{name}".', f"Save {', '.join(_KINDS)}. {_LAYOUT}")
+    # zipfile unpacks the other kinds with no limit on the size. NumPy writes only these.
+    if archive.getinfo(f"{name}.npy").compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise zipfile.BadZipFile
     with archive.open(f"{name}.npy") as member:
-        formats: Any = np.lib.format
-        read = formats.read_array_header_1_0 if formats.read_magic(member) == (1, 0) else formats.read_array_header_2_0
-        shape, _, dtype = read(member)
-    if len(shape) != 1 or dtype.kind not in _KINDS[name]:
+        head = io.BytesIO(member.read(_MOST_HEADER_BYTES))
+    formats: Any = np.lib.format
+    read = formats.read_array_header_1_0 if formats.read_magic(head) == (1, 0) else formats.read_array_header_2_0
+    shape, _, dtype = read(head)
+    if len(shape) != 1 or shape[0] < 0 or dtype.kind not in _KINDS[name]:
         kind = "numbers" if "f" in _KINDS[name] else "integers"
         raise refuse(
             "invalid_model", f"{where}, {name}", f"It has shape {shape} and type {dtype}.", f"Save a vector of {kind}."
         )
-    return int(shape[0])
+    return int(shape[0]), dtype, head.tell()
+
+
+def _array(archive: zipfile.ZipFile, name: str, length: int, dtype: np.dtype[Any], offset: int) -> Any:
+    """A piece at a time, since a short file can unpack for long."""
+    data = np.empty(length * dtype.itemsize, np.uint8)
+    with archive.open(f"{name}.npy") as member:
+        member.read(offset)
+        for begin in range(0, len(data), _BYTES_AT_A_TIME):
+            checkpoint()
+            piece = data[begin : begin + _BYTES_AT_A_TIME]
+            piece[:] = np.frombuffer(member.read(len(piece)), np.uint8, len(piece))
+    return data.view(dtype)
 
 
 def _load(path: Path, where: str) -> dict[str, Any]:
     with zipfile.ZipFile(path) as archive:
-        lengths = {name: _declared_length(archive, name, where) for name in _KINDS}
+        headers = {name: _header(archive, name, where) for name in _KINDS}
+        lengths = {name: header[0] for name, header in headers.items()}
         check_state_count(lengths["first"] - 1, where)
         n_choices, n_transitions = max(lengths["indptr"], lengths["reward"]), max(lengths["next"], lengths["prob"])
         reserve_model(lengths["first"], n_choices, n_transitions, where)
-        arrays = {}
-        for name in _KINDS:
-            checkpoint()
-            with archive.open(f"{name}.npy") as member:
-                arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
-        return arrays
+        reserve(sum(length * dtype.itemsize for length, dtype, _ in headers.values()), where)
+        return {name: _array(archive, name, *header) for name, header in headers.items()}
 
 
 def read_npz(reading: Reading, path: Path, where: str) -> MDP:
@@ -63,6 +81,8 @@ def read_npz(reading: Reading, path: Path, where: str) -> MDP:
     document = reading.document
     states = names_for(document.states, len(first) - 1, "states")
     actions = names_for(document.actions, int(np.diff(first).max()), "actions")
+    # Converting them makes copies.
+    reserve_more(len(prob) * ((20 if successor.itemsize > 4 else 4) + 8 * (prob.dtype != np.float64)), where)
     indices = first.astype(np.int32, copy=False), indptr.astype(np.int32, copy=False), narrowed(successor)
     draft = Draft(*indices, prob.astype(np.float64, copy=False), reward=reward.astype(np.float64, copy=False))
     return complete(reading, outline(reading, states, actions), draft, ends=True)
