@@ -8,6 +8,7 @@ import numpy as np
 
 from dp_solver.forms.grid import DIRECTIONS
 from dp_solver.model.arrays import Ints
+from dp_solver.model.budget import paced
 from dp_solver.model.mdp import MDP
 from dp_solver.model.names import ListedNames, Names, NumberedNames, ProductNames
 
@@ -26,7 +27,7 @@ class Layout:
 
 def _from_cells(states: ListedNames) -> Layout | None:
     cells = {}
-    for state, name in enumerate(states):
+    for state, name in enumerate(paced(states)):
         if match := _CELL.fullmatch(name):
             cells[int(match[1]), int(match[2])] = state
         elif state - len(cells) >= 2:

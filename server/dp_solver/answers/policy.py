@@ -1,15 +1,15 @@
 """A policy, and the process that results from following it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
 from dp_solver.model.arrays import Bools, Floats, Ints, items_of, offsets
-from dp_solver.model.budget import MAX_TRANSITIONS, reserve
+from dp_solver.model.budget import reserve_more
 from dp_solver.model.process import Process
 from dp_solver.model.rational import Reader
-from dp_solver.model.refusal import refuse
 from dp_solver.model.transforms import follow, mix, restrict
 
 
@@ -44,6 +44,7 @@ def _lotteries(
     process: Process, first: Ints, starts: Ints, choices: Ints, chosen: Floats, exploration: float
 ) -> Process:
     """New choice i draws from its range of `choices` by the weights `chosen`, or with chance `exploration` evenly."""
+    reserve_more(24 * len(choices))
     counts, read = np.diff(starts), Reader()
     weights = (1 - exploration) * chosen + np.repeat(exploration / counts, counts)
 
@@ -57,16 +58,38 @@ def _lotteries(
     return mix(process, first, (starts, choices, weights), exact_weights)
 
 
+def _with_uniform_choices(process: Process) -> Process:
+    """After its own choices, each state that has any gets one more: a uniform draw from them."""
+    reserve_more(30 * process.n_choices)
+    counts = np.diff(process.first)
+    first = offsets(counts + (counts > 0))
+    lengths = np.ones(first[-1], np.int32)
+    lengths[first[1:][counts > 0] - 1] = counts[counts > 0]
+    # A state's choices come twice: each on its own, and then all in one draw.
+    choices = items_of(np.repeat(process.first[:-1], 2), offsets(np.repeat(counts, 2)))
+    both = _lotteries(process, first, offsets(lengths), choices, np.ones(len(choices)), 1.0)
+    # Each choice of a state asks for the same uniform row.
+    return replace(both, exact_row=both.exact_row and lru_cache(4)(both.exact_row))
+
+
 def softened(process: Process, exploration: float) -> Process:
-    """The same choices, each of which is replaced by a uniform one with chance `exploration`."""
-    counts = np.diff(process.first)[process.owner]
-    reserve(40 * (total := int(counts.sum(dtype=np.int64))), "exploration")
-    if total > MAX_TRANSITIONS:
-        raise refuse("model_too_large", "exploration", "States have too many actions to mix.", "Give a policy too.")
-    starts = offsets(counts)
-    choices = items_of(process.first[process.owner], starts)
-    chosen = (choices == np.repeat(np.arange(process.n_choices), counts)).astype(np.float64)
-    return _lotteries(process, process.first, starts, choices, chosen, exploration)
+    """The same choices, each of which is replaced by a uniform one with chance `exploration`.
+
+    A state's uniform row is worked out once, so that the cost is that of the result, not the square of the actions.
+    """
+    both, random = _with_uniform_choices(process), Reader()(exploration)
+    reserve_more(60 * process.n_choices)
+    own = np.arange(process.n_choices, dtype=np.int32) + (both.first - process.first)[process.owner]
+    pairs = np.column_stack([own, both.first[1:][process.owner] - 1])
+
+    def exact_weights(choice: int) -> list[tuple[int, Fraction]]:
+        return [
+            (old, weight) for old, weight in zip(pairs[choice].tolist(), (1 - random, random), strict=True) if weight
+        ]
+
+    starts = np.arange(0, pairs.size + 1, 2, dtype=np.int32)
+    weights = np.tile([1 - exploration, exploration], process.n_choices)
+    return mix(both, process.first, (starts, pairs.ravel(), weights), exact_weights)
 
 
 def obeying(process: Process, policy: Policy, exploration: float = 0.0) -> Process:
@@ -76,6 +99,7 @@ def obeying(process: Process, policy: Policy, exploration: float = 0.0) -> Proce
         process, exploration = softened(process, exploration), 0.0
     if policy.weights is None and not exploration and not missing.any():
         return follow(process, policy.choices)
+    reserve_more(40 * process.n_choices)
     chosen, free = policy.chances(process), missing[process.owner]
     if policy.weights is None and not exploration:
         return restrict(process, (chosen > 0) | free)[0]
