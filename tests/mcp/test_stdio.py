@@ -2,12 +2,15 @@
 
 import asyncio
 import json
+import os
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 
+from benchmarks.wire import stdio_server
 from dp_solver.mcp.fitting import MAX_RESULT_CHARACTERS
 from tests.models import gym_rows, rows
 
@@ -17,7 +20,7 @@ SLOW = {"mdp": {"preset": "gridworld", "params": {"size": 100}}, "textbook": {"s
 def talk(conversation, *options, mode="auto"):
     async def run():
         server = StdioServerParameters(
-            command=str(Path(sys.executable).with_name("dp-solver")), args=["serve", *options]
+            command=str(Path(sys.executable).with_name("dp-solver")), args=["serve", *options], env=dict(os.environ)
         )
         async with Client(server, mode=mode) as client:
             await conversation(client)
@@ -71,7 +74,7 @@ def test_refusals_leave_the_server_alive(tmp_path):
 
     async def conversation(client):
         assert await refusal(client, "solve", mdp="gridworld", tolerence=1) == "invalid_argument"
-        assert await refusal(client, "solve") == await refusal(client, "nothing") == "invalid_argument"
+        assert await refusal(client, "solve") == "invalid_argument"
         assert await refusal(client, "solve", mdp={"preset": "gridworld", "gamma": True}) == "invalid_model"
         assert await refusal(client, "solve", mdp={"id": "f00"}) == "unknown_model"
         assert await refusal(client, "solve", mdp={"file": "../m.json"}) == "file_not_allowed"
@@ -168,5 +171,45 @@ def test_resources_and_prompts():
             assert text.startswith(("---", "# ")) if uri.endswith(".md") else json.loads(text)
         assert len((await client.list_prompts()).prompts) == 3
         assert "a maze" in (await client.get_prompt("solve_mdp", {"problem": "a maze"})).messages[0].content.text
+
+    talk(conversation)
+
+
+@pytest.mark.parametrize(("mode", "no_resource"), [("auto", -32602), ("legacy", -32002)])
+def test_protocol_errors(mode, no_resource):
+    async def conversation(client):
+        for request, code, words in [
+            (partial(client.call_tool, "nothing", {}), -32602, "solve"),
+            (partial(client.get_prompt, "grade_answer", {"problem": "a maze"}), -32602, "needs answer"),
+            (partial(client.get_prompt, "nothing"), -32602, "solve_mdp"),
+            (partial(client.read_resource, "dp-solver://nothing"), no_resource, "nothing"),
+        ]:
+            with pytest.raises(MCPError, match=words) as raised:
+                await request()
+            assert raised.value.code == code
+
+    talk(conversation, mode=mode)
+
+
+def test_a_long_line_that_is_no_request_is_answered():
+    with stdio_server() as server:
+        server.send(b'{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{' + b" " * 50_000 + b"\n")
+        assert (reply := server.reply())["id"] == 7
+        assert reply["error"]["code"] == -32700
+        assert server.ask("ping", {})["result"] == {}
+
+
+def test_frozen_lake_without_a_discount():
+    """On the large lake the goal can be reached surely, by keeping to the edge."""
+
+    async def conversation(client):
+        lake = {"gamma": 1, "transitions": gym_rows("FrozenLake8x8-v1")}
+        solved = await answer(client, "solve", mdp=lake)
+        assert solved["status"] == "converged"
+        assert abs(solved["start_value"] - 1) <= solved["error_bound"] <= 1e-6
+        claim = {"policy": solved["policy"], "values": solved["values"]}
+        assert (await answer(client, "verify", mdp={"id": solved["model_id"]}, claim=claim))["verdict"] == "pass"
+        always_down = {"policy": dict.fromkeys(solved["policy"], "1")}
+        assert (await answer(client, "verify", mdp=lake, claim=always_down))["verdict"] == "fail"
 
     talk(conversation)
