@@ -1,13 +1,13 @@
 """Solving with a horizon: backward induction, keeping each stage's policy as far as memory allows."""
 
 import math
-from collections import deque
+from typing import Any
 
 import numpy as np
 
 from dp_solver.engine.run import Step, StoppedBy
 from dp_solver.engine.solution import Request, Solution, meets, unproven
-from dp_solver.model.arrays import Ints
+from dp_solver.engine.stages import StageLog
 from dp_solver.model.budget import OutOfTime, progress
 from dp_solver.model.jit import batches
 from dp_solver.model.process import Process
@@ -15,16 +15,11 @@ from dp_solver.model.refusal import refuse
 from dp_solver.proof.bound import Proof
 from dp_solver.proof.horizon import Induction
 
-# Stages times states. Past this only the earliest stages are kept.
-MOST_STAGE_CELLS = 100_000_000
-
 
 def solve_horizon(process: Process, horizon: int, request: Request) -> Solution:
     induction, tally = Induction(process), request.tally
     tally.using("backward_induction")
-    narrow = np.min_scalar_type(-int(np.diff(process.first).max()) - 1)
-    blocks: deque[Ints] = deque()
-    policy, kept = np.full(process.n_states, -1, np.int32), 0
+    policy, log = np.full(process.n_states, -1, np.int32), StageLog(process)
     # A backup with its rounding costs some plain ones.
     counts = batches(1 if request.traced else horizon, 4 * (process.n_transitions + process.n_states))
     try:
@@ -33,10 +28,8 @@ def solve_horizon(process: Process, horizon: int, request: Request) -> Solution:
             if induction.error == math.inf:
                 what = f"The values pass 1e290 within {induction.steps:,} decisions."
                 raise refuse("invalid_model", "gamma", what, "Use a smaller gamma, horizon or rewards.")
-            policy, kept = policies[-1], kept + len(policies)
-            blocks.appendleft(np.maximum(policies - process.first[:-1], -1).astype(narrow)[::-1])
-            while (kept - len(blocks[-1])) * process.n_states > MOST_STAGE_CELLS:
-                kept -= len(blocks.pop())
+            policy = policies[-1].copy()
+            log.add(policies)
             tally.sweeps = tally.iterations = induction.steps
             progress(f"stage {induction.steps:,} of {horizon:,}")
             if request.traced is not None:
@@ -47,6 +40,6 @@ def solve_horizon(process: Process, horizon: int, request: Request) -> Solution:
             raise
         return Solution(unproven(induction.values, policy, math.inf), "backward_induction", "time_limit", tally)
     proof = Proof(induction.values, policy, induction.error, induction.loss, 0.0)
-    stages = np.concatenate(blocks) if blocks else np.empty((0, process.n_states), np.int32)
+    stages: Any = log.stages()
     stopped_by: StoppedBy = "tolerance" if meets(proof, request.tolerance) else "rounding"
     return Solution(proof, "backward_induction", stopped_by, tally, stages=stages, later_values=induction.previous)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import compress, pairwise
+from itertools import chain, compress, islice, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from dp_solver.answers.answer import Answer
 from dp_solver.answers.layout import Layout, arrow_of
 from dp_solver.answers.tables import find_name
 from dp_solver.claims.check import Value, as_value
+from dp_solver.engine.stages import Stages
 from dp_solver.model.arrays import Bools, Floats, Ints, items_of, offsets, owners_of
 from dp_solver.model.budget import checkpoint, paced, reserve_more
 from dp_solver.model.mdp import MDP
@@ -145,20 +146,29 @@ class View:
         finished = found.status == "converged" and found.solution.stopped_by != "sweeps"
         return self._table(lambda actions, _: actions, keep=(found.proven if finished else found).best_among)
 
-    def stages(self, table: Ints) -> tuple[list[Stage], bool]:
+    def _changes(self, stages: Stages) -> Iterator[int]:
+        """The stages past stage 1 where a reported state's action is not that of the stage before."""
+        step = max(1, _CHOICES_AT_A_TIME // max(len(self._states), 1))
+        for begin in range(0, len(stages.rows), step):
+            checkpoint()
+            rows = stages.rows[begin : begin + step + 1, self._states]
+            changes = stages.starts[begin + 1 + np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))]
+            yield from changes[changes > 1].tolist()
+
+    def stages(self, given: Stages | Ints) -> tuple[list[Stage], bool]:
         """The later decisions, and whether some are left out. In a long horizon, equal ones are listed once."""
-        rows, horizon = table[:, self._states], self._mdp.horizon or 0
-        begins = list(range(1, len(rows)))
-        if horizon > _LISTED_STAGES and begins:
-            begins = [1, *(np.flatnonzero((rows[2:] != rows[1:-1]).any(axis=1)) + 2).tolist()]
-        shown = begins[: max(1, _MOST_STAGE_ENTRIES // max(len(self._states), 1))]
+        table = given if isinstance(given, Stages) else Stages(np.arange(len(given) + 1, dtype=np.int32), given)
+        horizon, most = self._mdp.horizon or 0, max(1, _MOST_STAGE_ENTRIES // max(len(self._states), 1))
+        later = chain([1], self._changes(table)) if horizon > _LISTED_STAGES else range(1, len(table))
+        begins = list(islice(later, most + 1)) if len(table) > 1 else []
         stages = []
-        for begin, end in zip(shown, [*begins[1:], len(rows)], strict=False):
-            choices = np.where(rows[begin] < 0, -1, self._mdp.table.first[self._states] + rows[begin]).astype(np.int32)
+        for begin, end in islice(pairwise([*begins, len(table)]), most):
+            row = table[begin][self._states]
+            choices = np.where(row < 0, -1, self._mdp.table.first[self._states] + row).astype(np.int32)
             stages.append(Stage(stage=begin, policy=self._decisions(choices)))
             if end > begin + 1:
                 stages[-1].through = end - 1
-        return stages, len(shown) < len(begins) or len(rows) < horizon
+        return stages, len(begins) > most or len(table) < horizon
 
     def exact(self) -> Exact:
         mdp, found = self._mdp, self._found

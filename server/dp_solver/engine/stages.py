@@ -1,0 +1,62 @@
+"""The policies of a horizon's stages. Most repeat the one before, and are held once."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from dp_solver.model.arrays import Ints, owner_of
+from dp_solver.model.budget import reserve_more
+from dp_solver.model.process import Process
+
+# Policies times states. Past this only the earliest stages are kept.
+MOST_STAGE_CELLS = 100_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Stages:
+    """`rows[i]` holds for the stages `starts[i]:starts[i + 1]`: each state's action, counted from its first choice."""
+
+    starts: Ints
+    rows: Ints
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def __getitem__(self, stage: int) -> Ints:
+        row: Ints = self.rows[owner_of(self.starts, stage)]
+        return row
+
+    @property
+    def nbytes(self) -> int:
+        return self.starts.nbytes + self.rows.nbytes
+
+
+class StageLog:
+    """Takes the policies as backward induction finds them, from the last stage to the first."""
+
+    def __init__(self, process: Process) -> None:
+        self._first = process.first[:-1]
+        self._narrow = np.min_scalar_type(-int(np.diff(process.first).max()) - 1)
+        # Each has some policies, and for each the number of stages that had been added before it.
+        self._blocks: deque[tuple[Ints, Ints]] = deque()
+        self._latest: Ints | None = None
+        self._added = self._cells = 0
+
+    def add(self, policies: Ints) -> None:
+        differs = np.empty(len(policies), np.bool_)
+        differs[0] = self._latest is None or (policies[0] != self._latest).any()
+        differs[1:] = (policies[1:] != policies[:-1]).any(axis=1)
+        if len(new := np.flatnonzero(differs).astype(np.int32)):
+            rows = np.maximum(policies[new] - self._first, -1).astype(self._narrow)
+            self._blocks.appendleft((rows[::-1], new[::-1] + self._added))
+            self._cells += rows.size
+            while self._cells - self._blocks[-1][0].size > MOST_STAGE_CELLS:
+                self._cells -= self._blocks.pop()[0].size
+        self._latest, self._added = policies[-1], self._added + len(policies)
+
+    def stages(self) -> Stages:
+        reserve_more(self._cells * self._narrow.itemsize)
+        rows = np.concatenate([np.empty((0, len(self._first)), self._narrow), *(rows for rows, _ in self._blocks)])
+        later = np.concatenate([np.array([self._added], np.int32), *(later for _, later in self._blocks)])
+        return Stages(self._added - later, rows)
