@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.limits import TABLES, gridworld, many_actions, placed_cells, ring_rows, write_long_header
+from benchmarks.limits import TABLES, all_starts, gridworld, many_actions, placed_cells, ring_rows, write_long_header
 from benchmarks.wire import stdio_server
 
 MEMORY_MB = 500
@@ -28,6 +28,18 @@ def call(tmp_path_factory):
 
 def codes(result):
     return [flag["code"] for flag in result["flags"]]
+
+
+def test_a_grid_of_nine_million_starts(call):
+    assert call(all_starts(3000), time_limit=1).outcome in ("model_too_large", "time_limit")
+
+
+def test_stages_that_repeat_are_held_once(call):
+    measured = call(gridworld(4, horizon=10**7), time_limit=60)
+    assert measured.result["start_value"] == pytest.approx(call(gridworld(4)).result["start_value"])
+    assert measured.result["stages"][0]["through"] > 10**7 - 1000
+    assert measured.result["stages"][-1].get("through", measured.result["stages"][-1]["stage"]) == 10**7 - 1
+    assert "stages_cut" not in codes(measured.result)
 
 
 def test_a_header_is_not_read_past_its_limit(call):

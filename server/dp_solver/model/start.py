@@ -1,0 +1,36 @@
+"""A start that is equally likely at each of many states. As a dict, millions of them would outweigh the model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dp_solver.model.arrays import Ints
+from dp_solver.model.frozen import Snapshot, frozen
+
+_STATES_AT_A_TIME = 4096
+
+
+class EvenStart(Snapshot[int, float]):
+    def __init__(self, states: Ints) -> None:
+        """The states must rise."""
+        self.states = frozen(states)
+
+    def __getitem__(self, state: int) -> float:
+        if state not in self:
+            raise KeyError(state)
+        return 1 / len(self)
+
+    def __contains__(self, state: object) -> bool:
+        if not isinstance(state, int | np.integer) or not 0 <= state <= self.states[-1]:
+            return False
+        return bool(self.states[self.states.searchsorted(np.int32(state))] == state)
+
+    def __iter__(self) -> Iterator[int]:
+        for begin in range(0, len(self), _STATES_AT_A_TIME):
+            yield from self.states[begin : begin + _STATES_AT_A_TIME].tolist()
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __repr__(self) -> str:
+        return f"EvenStart({self.states!r})"
