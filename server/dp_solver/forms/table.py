@@ -1,6 +1,7 @@
 """The `table` form, Gymnasium's env.P, and its lazy twin in Python: a function of the state and action."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from dp_solver.forms.draft import Reading
@@ -8,9 +9,13 @@ from dp_solver.forms.listing import assemble
 from dp_solver.forms.scalars import Name, is_list
 from dp_solver.forms.transitions import list_rows
 from dp_solver.forms.validation import validate
+from dp_solver.model.budget import Cancelled, checkpoint
 from dp_solver.model.mdp import MDP
-from dp_solver.model.refusal import refuse
-from dp_solver.model.text import quote
+from dp_solver.model.refusal import Refusal, refuse
+from dp_solver.model.text import quote, shorten
+
+# A generator may never end.
+_MOST_OUTCOMES = 10**6
 
 
 def _fields(reading: Reading) -> Sequence[str]:
@@ -38,9 +43,16 @@ def _items(level: Any, of: str, *state: Any) -> Iterable[tuple[Any, Any]]:
     )
 
 
+def actions_in(table: Any) -> list[Any]:
+    """The table's own objects, each once."""
+    by_state = _items(table, "state")
+    return list({action: None for state, by_action in by_state for action, _ in _items(by_action, "action", state)})
+
+
 def _rows(fields: Sequence[str], choices: Iterable[tuple[Any, Any, Any]]) -> Iterator[dict[str, Any]]:
     keys, lengths = ("state", "action", *fields), (len(fields), len(fields) - (fields[-1] == "done"))
     for state, action, outcomes in choices:
+        checkpoint()
         for outcome in outcomes if is_list(outcomes) else [outcomes]:
             if not is_list(outcome) or len(outcome) not in lengths:
                 mend = f'Give a list of [{", ".join(fields)}], or name another order in "fields".'
@@ -57,15 +69,31 @@ def read_table(reading: Reading, table: Any) -> MDP:
     return assemble(reading, listing, "table", states)
 
 
+def _outcomes(transitions: Callable[[Any, Any], Any], state: Any, action: Any) -> list[Any]:
+    try:
+        outcomes = transitions(state, action)
+        listed = [] if outcomes is None else list(islice(outcomes, _MOST_OUTCOMES + 1))
+    except (Cancelled, Refusal):
+        raise
+    except Exception as error:
+        what = f"Listing its outcomes raised {type(error).__name__}: {shorten(str(error), 200)}."
+        where = f"transitions({quote(state)}, {quote(action)})"
+        raise refuse("invalid_model", where, what, "Return a list of outcomes, empty for an illegal action.") from error
+    if len(listed) > _MOST_OUTCOMES:
+        what = f"State {quote(state)}, action {quote(action)} has more than {_MOST_OUTCOMES:,} outcomes."
+        raise refuse("model_too_large", "transitions", what, "Lump the rare ones together.")
+    return listed
+
+
 def read_function(reading: Reading, transitions: Callable[[Any, Any], Any], states: Any, actions: Any) -> MDP:
     """`states` and `actions` are the caller's own objects. No outcomes, or None, means an illegal action."""
     document, fields = reading.document, _fields(reading)
-    if document.states is None or document.actions is None:
+    if document.states is None or not isinstance(states, Collection) or not isinstance(actions, Collection):
         what = "A function cannot say which states and actions there are."
-        raise refuse("invalid_model", "transitions", what, 'Give "states" and "actions" as lists.')
+        raise refuse("invalid_model", "transitions", what, 'Give "states" and "actions" as lists or ranges.')
     terminal = document.terminal_values
     choices = (
-        (state, action, list(transitions(state, action) or ()))
+        (state, action, _outcomes(transitions, state, action))
         for state, name in zip(states, document.states, strict=True)
         if name not in terminal
         for action in actions

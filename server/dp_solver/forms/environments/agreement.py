@@ -1,0 +1,270 @@
+"""Trying an environment's own `step` and `reset` against the model that was read from its table.
+
+Every action is tried in every state that episodes reach, once early in an episode and once late. Whole episodes are
+played as well, since a step may depend on what came before it.
+"""
+
+import math
+import random
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dp_solver.forms.environments.chances import Gauge
+from dp_solver.forms.environments.layers import is_toy_text
+from dp_solver.forms.environments.sandbox import Sandbox, Snapshot
+from dp_solver.forms.scalars import Name
+from dp_solver.forms.validation import adapter
+from dp_solver.model.arrays import owners
+from dp_solver.model.budget import checkpoint
+from dp_solver.model.mdp import MDP
+from dp_solver.model.refusal import Refusal, refuse
+from dp_solver.model.text import first_few, quote, shorten
+
+_EPISODES, _STEPS_AN_EPISODE = 300, 30
+_LONGEST_EPISODE = 12_000
+# Attempts to find a step that does not end the long episode.
+_MOST_RETRIES = 50
+# Shared among the choices whose chances can only be sampled.
+_SAMPLES = 60_000
+
+MEND_STEP = 'Make P describe what step does. To solve the table whatever step does, send env.unwrapped.P as "table".'
+_MEND_RESET = 'Make initial_state_distrib describe what reset does, or give "start".'
+
+
+class Outcome(NamedTuple):
+    # None if the episode ends.
+    next: int | None
+    reward: float
+
+
+@dataclass(frozen=True)
+class _Moment:
+    state: int
+    steps: int
+    snapshot: Snapshot
+
+
+def _rests(mdp: MDP) -> Any:
+    """The states where nothing more is ever earned, so that it is all one whether an episode ends on entering them."""
+    table = mdp.table
+    source = owners(table.indptr[table.first])
+    stays = (table.successor == source) | (table.successor == mdp.n_states)
+    return ~np.isin(np.arange(mdp.n_states), source[~stays | (table.reward_by_outcome() != 0)])
+
+
+class Trial:
+    """Any method refuses at the first disagreement."""
+
+    def __init__(self, sandbox: Sandbox, mdp: MDP, actions: Mapping[str, Any]) -> None:
+        """`actions` are the environment's own objects, by name."""
+        self._sandbox, self._mdp, self._actions, self._rests = sandbox, mdp, actions, _rests(mdp)
+        self._rewards, self._picks = mdp.table.reward_by_outcome(), random.Random(0)
+        self._rows: dict[int, dict[Outcome, float]] = {}
+        n_random = int(np.count_nonzero(np.diff(mdp.table.indptr) > 1))
+        self.gauge = Gauge[Any](sandbox.dice, min(max(_SAMPLES // (n_random + 1), 100), 4000))
+        # The attributes that have so far always equalled the observation.
+        self._holders: set[str] | None = None
+
+    def _refusal(self, what: str, mend: str = MEND_STEP) -> Refusal:
+        names = [type(layer).__name__ for layer in self._sandbox.layers]
+        return refuse("invalid_model", f"gym ({' around '.join(names)})", what, mend)
+
+    def _call(self, where: Callable[[], str], method: str, *arguments: Any) -> Any:
+        checkpoint()
+        try:
+            return getattr(self._sandbox.layers[0], method)(*arguments)
+        except Exception as error:
+            raise self._refusal(f"{where()} raised {type(error).__name__}: {shorten(str(error), 200)}.") from error
+
+    def _number(self, observation: Any) -> int | None:
+        try:
+            return self._mdp.states.find(adapter(Name).validate_python(_plain(observation)))
+        except ValueError:
+            return None
+
+    def _choices_at(self, state: int) -> list[int]:
+        return list(range(self._mdp.table.first[state], self._mdp.table.first[state + 1]))
+
+    def _row(self, choice: int) -> dict[Outcome, float]:
+        if (row := self._rows.get(choice)) is None:
+            table, row = self._mdp.table, self._rows.setdefault(choice, {})
+            for entry in range(table.indptr[choice], table.indptr[choice + 1]):
+                successor = int(table.successor[entry])
+                outcome = Outcome(None if successor == self._mdp.n_states else successor, float(self._rewards[entry]))
+                row[outcome] = row.get(outcome, 0.0) + float(table.prob[entry])
+        return row
+
+    def _told(self, outcome: Outcome | int) -> str:
+        if not isinstance(outcome, Outcome):
+            return f"state {quote(self._mdp.states[outcome])}"
+        place = "the end" if outcome.next is None else self._told(outcome.next)
+        return f"{place} with reward {outcome.reward:.15g}"
+
+    def _told_chances(self, chances: Mapping[Any, float]) -> str:
+        told = [f"{self._told(outcome)} (chance {chance:.6g})" for outcome, chance in sorted(chances.items(), key=str)]
+        return first_few(told, 4)
+
+    def reset(self) -> int:
+        result = self._call(lambda: "reset", "reset")
+        self._sandbox.adopt_generators()
+        has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
+        observation = result[0] if has_info else result
+        if (state := self._number(observation)) is None:
+            raise self._refusal(f"reset gave {quote(observation)}, which is not a state of the table P.")
+        return state
+
+    def _step(self, choice: int, steps: int) -> tuple[Outcome, int | None]:
+        """The table's outcome that came about, and the state from which the episode goes on, if it does."""
+        mdp, row = self._mdp, self._row(choice)
+
+        def where() -> str:
+            return f"At step {steps + 1:,} of an episode, in {mdp.name_choice(choice)}, step"
+
+        result = self._call(where, "step", self._actions[mdp.actions[int(mdp.action_of_choice[choice])]])
+        is_result = isinstance(result, tuple | list) and len(result) in (4, 5)
+        if not is_result or not all(isinstance(_plain(part), Real) for part in result[1:-1]):
+            raise self._refusal(f"{where()} gave {quote(result)}, not (state, reward, terminated, truncated, info).")
+        observation, reward, terminated, *truncated, _ = result
+        if any(truncated) and not terminated and (mdp.max_steps is None or steps + 1 < mdp.max_steps):
+            mend = 'Leave the cutting of episodes to gymnasium.wrappers.TimeLimit, or send env.unwrapped.P as "table".'
+            raise self._refusal(f"{where()} truncated the episode, which the table P does not show.", mend)
+        state = self._number(observation)
+        for outcome in row:
+            if outcome.next is None:
+                is_there = bool(terminated)
+            else:
+                is_there = outcome.next == state and (not terminated or self._rests[state])
+            if is_there and (reward == outcome.reward or math.isclose(reward, outcome.reward, rel_tol=1e-12)):
+                return outcome, None if terminated else state
+        place = "the end" if terminated else quote(observation) if state is None else self._told(state)
+        what = f"{where()} gave {place} with reward {float(reward):.15g}. The table P has {self._told_chances(row)}."
+        raise self._refusal(what)
+
+    def play_episodes(self, start: Mapping[int, float] | None) -> None:
+        """It also shows the sandbox what changes as the environment runs, so it comes first."""
+        count = 0
+        for _ in range(_EPISODES):
+            state: int | None = self._checked_reset(start)
+            for steps in range(min(_STEPS_AN_EPISODE, self._mdp.max_steps or _STEPS_AN_EPISODE)):
+                if state is None or not (choices := self._choices_at(state)):
+                    break
+                if (count := count + 1) < 16 or count % 256 == 0:
+                    self._sandbox.note_changes()
+                    attributes = vars(self._sandbox.layers[-1])
+                    names = attributes.keys() if self._holders is None else self._holders & attributes.keys()
+                    self._holders = {name for name in names if _is_state(attributes[name], self._mdp.states[state])}
+                state = self._step(self._picks.choice(choices), steps)[1]
+        self._sandbox.note_changes()
+
+    def _checked_reset(self, start: Mapping[int, float] | None) -> int:
+        if (state := self.reset()) not in (start or [state]):
+            assert start is not None
+            what = f"reset gave {self._told(state)}. The start was read as {self._told_chances(start)}."
+            raise self._refusal(what, _MEND_RESET)
+        return state
+
+    def check_reset(self, start: Mapping[int, float] | None) -> list[_Moment]:
+        """A moment in each state where episodes start. `start` is None if the model's is not meant to be reset's."""
+        moments: dict[int, _Moment] = {}
+
+        def trial() -> int:
+            if (state := self._checked_reset(start)) not in moments:
+                moments[state] = _Moment(state, 0, self._sandbox.save())
+            return state
+
+        if start is None:
+            for _ in range(_EPISODES):
+                trial()
+        elif found := self.gauge.disagreement(trial, start, list(start.values())):
+            what = f"reset gives {self._told_chances(found)}. The start was read as {self._told_chances(start)}."
+            raise self._refusal(what, _MEND_RESET)
+        return list(moments.values())
+
+    def explore(self, moments: list[_Moment], seen: set[int]) -> None:
+        """Check every choice of every state that these moments lead to, but for the states already `seen`."""
+        queue = deque(moment for moment in moments if moment.state not in seen)
+        seen.update(moment.state for moment in moments)
+
+        def trial(moment: _Moment, choice: int) -> Outcome:
+            self._sandbox.restore(moment.snapshot)
+            outcome, state = self._step(choice, moment.steps)
+            if state is not None and state not in seen:
+                seen.add(state)
+                queue.append(_Moment(state, moment.steps + 1, self._sandbox.save()))
+            return outcome
+
+        while queue:
+            moment, table = queue.popleft(), self._mdp.table
+            for choice in self._choices_at(moment.state):
+                row, listed = self._row(choice), table.prob[table.indptr[choice] : table.indptr[choice + 1]].tolist()
+                if found := self.gauge.disagreement(partial(trial, moment, choice), row, listed):
+                    where = f"At step {moment.steps + 1:,} of an episode, in {self._mdp.name_choice(choice)}"
+                    told = f"step gives {self._told_chances(found)}. The table P has {self._told_chances(row)}"
+                    raise self._refusal(f"{where}, {told}.")
+            self._rows.clear()
+
+    def play_long(self, moment: _Moment) -> _Moment:
+        """One episode that is kept from ending, by taking back each step that would end it. Returns its last moment."""
+        self._sandbox.dice.shake()
+        self._sandbox.restore(moment.snapshot)
+        retries, length = 0, min(self._mdp.max_steps or _LONGEST_EPISODE, _LONGEST_EPISODE)
+        while moment.steps + 1 < length and retries < _MOST_RETRIES and (choices := self._choices_at(moment.state)):
+            state = self._step(self._picks.choice(choices), moment.steps)[1]
+            if state is None or self._rests[state]:
+                self._sandbox.restore(moment.snapshot)
+                retries += 1
+            else:
+                moment, retries = _Moment(state, moment.steps + 1, self._sandbox.save()), 0
+        return moment
+
+    def placed(self, moment: _Moment, seen: set[int]) -> Iterator[_Moment]:
+        """Moments in the states that matter though no episode came to them, made by setting the state directly."""
+        mdp, wanted = self._mdp, set(self._mdp.start)
+        if self._holders and is_toy_text(self._sandbox.layers[-1]):
+            # Elsewhere such states are often walls, whose rows are filler.
+            given = mdp.table.successor if mdp.table.given_successor is None else mdp.table.given_successor
+            wanted |= set(range(mdp.n_states)) - set(given[mdp.table.successor == mdp.n_states].tolist())
+        for state in sorted(wanted):
+            if state in seen or not self._choices_at(state):
+                continue
+            if not self._holders or not mdp.states[state].isdecimal():
+                raise self._refusal(f"No episode came to the start, {self._told(state)}, so step was not tried there.")
+            *wrappers, inner = moment.snapshot
+            yield _Moment(state, 0, [*wrappers, inner | dict.fromkeys(self._holders, int(mdp.states[state]))])
+
+
+def _plain(thing: Any) -> Any:
+    """NumPy's scalars and arrays as Python's numbers and tuples."""
+    thing = thing.tolist() if isinstance(thing, np.ndarray | np.generic) else thing
+    return tuple(thing) if isinstance(thing, list) else thing
+
+
+def _is_state(attribute: Any, name: str) -> bool:
+    return isinstance(attribute, int | np.integer) and str(attribute) == name
+
+
+def first_state(layers: list[Any], mdp: MDP) -> int:
+    """Where `reset` starts an episode."""
+    with (sandbox := Sandbox(layers)).opened():
+        return Trial(sandbox, mdp, {}).reset()
+
+
+def check_agreement(layers: list[Any], mdp: MDP, actions: Mapping[str, Any], start_is_given: bool) -> bool:
+    """Refuse an environment that does not do as the model says. Returns whether any chances were only sampled."""
+    states, chances = mdp.start_arrays
+    start = None if start_is_given else dict(zip(states.tolist(), chances.tolist(), strict=True))
+    with (sandbox := Sandbox(layers)).opened():
+        trial, seen = Trial(sandbox, mdp, actions), set[int]()
+        trial.play_episodes(start)
+        moments = trial.check_reset(start)
+        trial.explore(moments, seen)
+        for moment in trial.placed(moments[0], seen):
+            trial.explore([moment], seen)
+        trial.explore([trial.play_long(moments[0])], set())
+    return trial.gauge.has_sampled

@@ -1,0 +1,90 @@
+"""Whether something random has the chances that a table gives it: measured where it can be, and else sampled."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from itertools import accumulate, pairwise, product
+from typing import Generic, TypeVar
+
+from dp_solver.forms.environments.dice import WORDS_PER_DRAW, Dice
+
+T = TypeVar("T", bound=Hashable)
+
+# Draws are tried this near to 0, to 1, and to each side of where the outcome should change.
+_EDGE = 1e-9
+_INSIDE = (0.11, 0.37, 0.62, 0.89)
+# A row may be 2e-6 short of 1, and the sampler then gives what is left to one of its outcomes.
+_RELATIVE_SLACK = 2e-5
+# Evidence is the log of the odds against a count. Chance alone passes the first often, and the second never.
+_SUSPICIOUS, _CONCLUSIVE = 4.0, 25.0
+_MOST_SAMPLES = 100_000
+
+
+def _evidence(count: int, total: int, chance: float) -> float:
+    """Chernoff's bound: a count so far from its mean has a probability of at most exp(-evidence)."""
+    sides = ((count, chance), (total - count, 1 - chance))
+    return sum(seen * math.log(seen / total / max(share, _EDGE)) for seen, share in sides if seen)
+
+
+def _most_evidence(counts: Counter[T], chances: Mapping[T, float]) -> float:
+    return max(_evidence(counts[outcome], counts.total(), chances.get(outcome, 0)) for outcome in {*chances, *counts})
+
+
+class Gauge(Generic[T]):
+    def __init__(self, dice: Dice, n_samples: int) -> None:
+        self._dice, self._n_samples = dice, n_samples
+        self._can_measure = True
+        # Whether any chances were accepted on samples alone.
+        self.has_sampled = False
+
+    def _measure(self, trial: Callable[[], T], listed: list[float]) -> dict[T, float] | None:
+        """If one uniform number decides the outcome, each outcome's chance is the length of its intervals."""
+        seen: dict[float, T] = {}
+
+        def attempt(draw: float) -> bool:
+            self._dice.load([draw])
+            seen[draw] = trial()
+            return self._dice.words_used() in (0, WORDS_PER_DRAW)
+
+        beside = (cut + side for cut in accumulate(listed) for side in (-_EDGE, _EDGE))
+        draws = sorted({_EDGE, 1 - _EDGE, *_INSIDE, *(draw for draw in beside if _EDGE < draw < 1 - 2 * _EDGE)})
+        while draws:
+            if len(seen) > 100 * (len(listed) + 1) or not all(map(attempt, draws)):
+                return None
+            gaps = [(low, high) for low, high in pairwise(sorted(seen)) if seen[low] != seen[high]]
+            draws = [(low + high) / 2 for low, high in gaps if high - low > 3 * _EDGE]
+        chances = dict.fromkeys(seen.values(), 0.0)
+        for low, high in pairwise([*sorted(seen), 1.0]):
+            chances[seen[low]] += high - low
+        return chances
+
+    def _sample(self, trial: Callable[[], T], count: int) -> Counter[T]:
+        self._dice.shake()
+        return Counter(trial() for _ in range(count))
+
+    def disagreement(
+        self, trial: Callable[[], T], chances: Mapping[T, float], listed: list[float]
+    ) -> dict[T, float] | None:
+        """The trial's own chances, if they are not these. `listed` has the table's, in its order and unmerged."""
+        if self._can_measure and (measured := self._measure(trial, listed)) is not None:
+            slack = 8 * _EDGE * len(listed)
+            pairs = ((measured.get(outcome, 0.0), chance) for outcome, chance in chances.items())
+            if all(math.isclose(*pair, rel_tol=_RELATIVE_SLACK, abs_tol=slack) for pair in pairs):
+                return None
+            # It may have a generator that is not ours, or use the words otherwise. Then samples belie the measure.
+            if _most_evidence(self._sample(trial, 4000), measured) < _CONCLUSIVE:
+                return measured
+            self._can_measure = False
+        # The trial itself refuses an outcome that is not in the table, and extreme draws bring out the rare ones.
+        for draws in product((_EDGE, 0.5, 1 - _EDGE), repeat=3):
+            self._dice.load(draws)
+            trial()
+        counts = self._sample(trial, self._n_samples if len(chances) > 1 else self._n_samples // 10)
+        while _SUSPICIOUS < (evidence := _most_evidence(counts, chances)) < _CONCLUSIVE:
+            if counts.total() > _MOST_SAMPLES:
+                break
+            counts += self._sample(trial, counts.total())
+        if evidence >= _CONCLUSIVE:
+            return {outcome: round(count / counts.total(), 3) for outcome, count in counts.items()}
+        self.has_sampled |= len(chances) > 1
+        return None

@@ -1,0 +1,93 @@
+"""Making a toy-text environment from its id and keywords."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictStr
+
+from dp_solver.forms.scalars import Boolean, Chance, Number, Positive, Strict
+from dp_solver.forms.validation import validate
+from dp_solver.model.refusal import refuse
+from dp_solver.model.text import quote
+
+_MOST_LAKE_CELLS = 40_000
+# Each Gymnasium registers one id of a pair. Both have the same table, start and step limit, except in Taxi's rain.
+_SAME_TABLES = (
+    ("FrozenLake-v0", "FrozenLake-v1"),
+    ("FrozenLake8x8-v0", "FrozenLake8x8-v1"),
+    ("CliffWalking-v0", "CliffWalking-v1"),
+    ("Taxi-v3", "Taxi-v4"),
+)
+_TWINS = {name: twin for pair in _SAME_TABLES for name, twin in (pair, pair[::-1])}
+
+
+class _Keywords(Strict):
+    max_episode_steps: Positive | None = None
+    # It has no bearing on the table.
+    render_mode: Annotated[StrictStr | None, Field(exclude=True)] = None
+
+
+class _Lake(_Keywords):
+    desc: list[StrictStr] | None = None
+    map_name: Literal["4x4", "8x8"] | None = None
+    is_slippery: Boolean | None = None
+    success_rate: Chance | None = None
+    reward_schedule: tuple[Number, Number, Number] | None = None
+
+
+class _Cliff(_Keywords):
+    is_slippery: Boolean | None = None
+
+
+class _Taxi(_Keywords):
+    is_rainy: Boolean | None = None
+    rainy_probability: Chance | None = None
+    # A fickle passenger changes course inside step(), which the table does not show.
+    fickle_passenger: Literal[False] | None = None
+
+
+FAMILIES: dict[str, tuple[type[_Keywords], tuple[str, ...]]] = {
+    "gymnasium.envs.toy_text.frozen_lake": (_Lake, ("left", "down", "right", "up")),
+    "gymnasium.envs.toy_text.cliffwalking": (_Cliff, ("up", "right", "down", "left")),
+    "gymnasium.envs.toy_text.taxi": (_Taxi, ("south", "north", "east", "west", "pick up", "drop off")),
+}
+
+
+def _check_lake(desc: list[str]) -> None:
+    cells = "".join(desc)
+    if len(cells) > _MOST_LAKE_CELLS:
+        what = f"It has more than {_MOST_LAKE_CELLS:,} cells."
+        raise refuse("model_too_large", "params.desc", what, 'Use "preset": "frozen_lake", which takes any size.')
+    if "S" not in cells or set(cells) - set("SFHG") or len(set(map(len, desc))) != 1:
+        raise refuse("invalid_model", "params.desc", "It is not a map.", "Give rows of one length, of S, F, H and G.")
+
+
+def make(name: str, params: dict[str, Any]) -> Any:
+    """A new environment, which no other call shares."""
+    try:
+        import gymnasium
+    except ImportError:
+        mend = 'Install the "gym" extra, use the preset frozen_lake or cliff_walking, or send env.P as "table".'
+        raise refuse("invalid_model", "gym", "Gymnasium is not installed.", mend) from None
+    # An id is only ever looked up in this list: gymnasium.make would import the module of "module:Env".
+    families = {key: str(spec.entry_point).partition(":")[0] for key, spec in gymnasium.registry.items()}
+    installed = name if name in families else _TWINS.get(name, name)
+    if families.get(installed) not in FAMILIES:
+        known = ", ".join(key for key, family in families.items() if family in FAMILIES)
+        what = f"{quote(name)} is not among the installed Gymnasium's toy-text environments and versions."
+        raise refuse("invalid_model", "gym", what, f"Use one of {known}.")
+    valid = validate(FAMILIES[families[installed]][0], params, "invalid_model", "params", prefix=True)
+    keywords = valid.model_dump(exclude_none=True)
+    if installed != name and keywords.get("is_rainy"):
+        what = f"Rain moves the taxi differently in {name} and in {installed}, which is the one installed."
+        mend = f'Use {installed}, or send the env.P of {name} as "table".'
+        raise refuse("invalid_model", "params.is_rainy", what, mend)
+    chosen = gymnasium.registry[installed].kwargs | keywords
+    if "desc" in keywords:
+        _check_lake(keywords["desc"])
+    elif chosen.get("desc") is None and (chosen | params).get("map_name", "") is None:
+        what = "With none, Gymnasium draws a new map each time."
+        raise refuse("invalid_model", "params.map_name", what, 'Give the map that was used, as "desc".')
+    try:
+        return gymnasium.make(installed, disable_env_checker=True, **keywords)
+    except TypeError as error:
+        raise refuse("invalid_model", "params", "This Gymnasium lacks one of these keywords.", "Upgrade it.") from error

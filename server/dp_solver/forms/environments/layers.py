@@ -1,0 +1,76 @@
+"""An environment as its layers: the wrappers from the outside in, and then the environment itself."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dp_solver.forms.environments.ids import FAMILIES
+
+# Classes are known by the module that holds their code, since anyone's may be called TimeLimit or Monitor.
+_RECORDERS = {
+    "gymnasium.wrappers.rendering": ("RecordVideo", "RenderCollection", "HumanRendering"),
+    "stable_baselines3.common.monitor": ("Monitor",),
+}
+_BASES = {"gymnasium.core": ("Env", "Wrapper")}
+_WATCHERS = {
+    "gymnasium.wrappers.common": ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics")
+}
+_TOY_TEXT: dict[str, tuple[str, ...]] = dict.fromkeys(FAMILIES, ("FrozenLakeEnv", "CliffWalkingEnv", "TaxiEnv"))
+# What toy text's own step and reset read. As a property, one of these could be anything at any time.
+_READ_BY_STEP = ("P", "s", "initial_state_distrib", "__getattribute__", "__setattr__")
+
+
+def layers_of(environment: Any) -> list[Any]:
+    layers = [environment]
+    while layers[-1] is not environment.unwrapped:
+        layers.append(getattr(layers[-1], "env", environment.unwrapped))
+    return layers
+
+
+def definitions(layer: Any, *names: str) -> Iterator[Any]:
+    """Whatever the instance and each of its classes define under these names."""
+    for owner in (layer, *type(layer).__mro__[:-1]):
+        yield from (vars(owner)[name] for name in names if name in vars(owner))
+
+
+def _is_from(function: Any, classes: dict[str, tuple[str, ...]]) -> bool:
+    """By its code and globals, which `functools.wraps` does not copy."""
+    if not hasattr(function, "__code__") or hasattr(function, "__self__"):
+        return False
+    return function.__code__.co_qualname.partition(".")[0] in classes.get(function.__globals__.get("__name__"), ())
+
+
+def _only_runs(layer: Any, classes: dict[str, tuple[str, ...]], *names: str) -> bool:
+    return all(_is_from(function, _BASES | classes) for function in definitions(layer, *names))
+
+
+def only_records(wrapper: Any) -> bool:
+    """It writes files or draws, and changes nothing."""
+    return _only_runs(wrapper, _RECORDERS, "step", "reset")
+
+
+def follows_its_table(layers: list[Any]) -> bool:
+    """Whether every step and reset is one that is known to draw from the table, or to pass the call on."""
+    *wrappers, inner = layers
+    if not all(_only_runs(wrapper, _RECORDERS | _WATCHERS, "step", "reset") for wrapper in wrappers):
+        return False
+    if _only_runs(inner, {}, "step"):
+        # It has no step, so the table is all that there is.
+        return True
+    has_properties = any(name in vars(kind) for kind in type(inner).__mro__[:-1] for name in _READ_BY_STEP)
+    return _only_runs(inner, _TOY_TEXT, "step", "reset") and not has_properties
+
+
+def is_toy_text(inner: Any) -> bool:
+    return any(kind.__module__ in FAMILIES for kind in type(inner).__mro__)
+
+
+def _is_time_limit(wrapper: Any) -> bool:
+    """Gymnasium's or Gym's, either of which may not be installed."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(wrapper).__mro__ if kind.__name__ == "TimeLimit")
+    return any(package in ("gymnasium", "gym") for package in packages)
+
+
+def step_limit(layers: list[Any]) -> int | None:
+    """The least among the TimeLimit wrappers. A spec knows only the outermost, and some environments have none."""
+    limits = (vars(layer).get("_max_episode_steps") for layer in layers[:-1] if _is_time_limit(layer))
+    return min(map(int, filter(None, limits)), default=None)

@@ -1,0 +1,288 @@
+"""An environment's table is used only if its step and reset agree with it."""
+
+import pickle
+import random
+import threading
+from functools import wraps
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.envs.toy_text import frozen_lake
+from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
+from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
+
+import dp_solver
+from dp_solver.forms.environments.dice import Dice
+
+LAKE_VALUE = 0.542026
+
+
+def solve(environment, **settings):
+    return dp_solver.solve({"gym": environment, "gamma": 0.99, **settings})
+
+
+def refusal(environment, **settings):
+    with pytest.raises(dp_solver.Refusal, match="invalid_model") as caught:
+        solve(environment, **settings)
+    return caught.value.problems[0].what
+
+
+class Lake(FrozenLakeEnv):
+    """`change(lake, state, reward, terminated, truncated)` gives the parts of a step's result that it alters."""
+
+    def __init__(self, change=lambda *_: None, **keywords):
+        super().__init__(**keywords)
+        self.change, self.log, self.episodes = change, [], 0
+
+    def reset(self, **keywords):
+        self.steps, self.episodes = 0, self.episodes + 1
+        return super().reset(**keywords)
+
+    def step(self, action):
+        self.steps, self.before = self.steps + 1, (self.s, action)
+        result = dict(zip(("state", "reward", "terminated", "truncated", "info"), super().step(action), strict=True))
+        self.log.append(self.before)
+        return tuple((result | (self.change(self, *list(result.values())[:3]) or {})).values())
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda lake, state, won, end: end and not won and {"reward": -1}, "gave the end with reward -1. The table P"),
+        (lambda lake, state, won, end: {"reward": 20 * won - 2}, "reward -2"),
+        (lambda lake, state, won, end: lake.before == (13, 0) and {"reward": 1e-9}, "state '13', action '0'"),
+        (lambda lake, state, won, end: state == 14 and {"terminated": True}, "gave the end with reward 0"),
+        (lambda lake, state, won, end: end and not won and {"terminated": False}, "The table P has"),
+        (lambda lake, state, won, end: {"state": divmod(state, 4)}, "gave ("),
+        (lambda lake, state, won, end: lake.steps == 5000 and {"reward": -1}, "At step 5,000"),
+        (lambda lake, state, won, end: lake.steps > 300 and won and {"reward": 0.5}, "reward 0.5"),
+        (lambda lake, state, won, end: lake.steps >= 1000 and {"truncated": True}, "truncated the episode"),
+        (lambda lake, state, won, end: lake.episodes > 200 and {"reward": won - 1}, "reward -1"),
+        (lambda lake, state, won, end: lake.np_random.random() < 1e-7 and {"reward": -1e9}, "reward -1000000000"),
+        (lambda lake, state, won, end: random.random() > 1 - 1e-7 and {"reward": 5}, "reward 5"),
+        (lambda lake, state, won, end: np.random.rand() < 1e-7 and {"reward": 5}, "reward 5"),
+        (lambda lake, state, won, end: {"reward": None}, "not (state, reward"),
+        (lambda lake, state, won, end: 1 / 0, "raised ZeroDivisionError"),
+    ],
+)
+def test_a_step_that_disagrees_is_refused_and_shown(change, words):
+    assert words in refusal(Lake(change))
+
+
+def test_a_step_that_agrees_is_solved_and_left_as_it_was(capsys):
+    lake = Lake(lambda lake, *_: print(lake.before))
+    lake.reset(seed=3)
+    lake.step(1)
+    lake.lock, attributes = threading.Lock(), dict(vars(lake))
+    capsys.readouterr()
+
+    def everything():
+        return pickle.dumps((lake.np_random, lake.log, lake.P, random.getstate(), np.random.get_state()))
+
+    before = everything()
+    assert solve(lake).start_value == pytest.approx(LAKE_VALUE, abs=1e-6)
+    assert all(vars(lake)[name] is thing for name, thing in attributes.items())
+    assert (vars(lake).keys() - {"lock"}, everything()) == (attributes.keys() - {"lock"}, before)
+    assert not capsys.readouterr().out
+
+
+def test_a_subclass_that_only_edits_the_table_is_solved():
+    class Costly(FrozenLakeEnv):
+        def __init__(self):
+            super().__init__()
+            for state, actions in self.P.items():
+                for outcomes in actions.values():
+                    outcomes[:] = [
+                        (p, to, -1 if end and not r and to != state else r, end) for p, to, r, end in outcomes
+                    ]
+
+    assert solve(Costly()).start_value == pytest.approx(0.423975, abs=1e-6)
+
+
+@pytest.mark.parametrize("inner", [False, True])
+@pytest.mark.parametrize("bonus", [0, 1])
+def test_a_step_patched_on_the_instance(inner, bonus):
+    environment = gymnasium.make("FrozenLake-v1")
+    environment.reset(seed=1)
+    layer = environment.unwrapped if inner else environment
+    original, calls = layer.step, []
+
+    @wraps(original)
+    def step(action):
+        calls.append(action)
+        state, reward, *rest = original(action)
+        return state, reward + bonus * (state == 9), *rest
+
+    layer.step = step
+    if bonus:
+        assert "gave state '9' with reward 1" in refusal(environment)
+    else:
+        assert solve(environment).start_value == pytest.approx(LAKE_VALUE, abs=1e-6)
+    assert (calls, environment.unwrapped.s, environment._elapsed_steps) == ([], 0, 0)
+
+
+def test_a_patched_class_is_not_trusted_by_its_id(monkeypatch):
+    original = FrozenLakeEnv.step
+    monkeypatch.setattr(FrozenLakeEnv, "step", wraps(original)(lambda lake, action: original(lake, 0)))
+    assert "The table P has" in refusal("FrozenLake-v1")
+
+
+@pytest.mark.parametrize("name", ["TimeLimit", "Monitor", "OrderEnforcing"])
+def test_a_wrapper_is_not_trusted_by_its_name(name):
+    wrapper = type(name, (gymnasium.RewardWrapper,), {"reward": lambda self, reward: 2 * reward})
+    assert "reward 2" in refusal(wrapper(gymnasium.make("FrozenLake-v1")))
+
+
+def test_wrappers_are_judged_by_what_they_do():
+    class Cut(gymnasium.Wrapper):
+        def step(self, action):
+            state, reward, terminated, truncated, info = super().step(action)
+            return state, reward - truncated, terminated, truncated, info
+
+    lake = RecordEpisodeStatistics(gymnasium.make("FrozenLake-v1"))
+    assert solve(gymnasium.wrappers.TransformReward(lake, float)).start_value == pytest.approx(LAKE_VALUE, abs=1e-6)
+    assert "At step 100 " in refusal(Cut(lake))
+    lake.action_space = gymnasium.spaces.Discrete(3)
+    assert "action space is 0 to 2" in refusal(lake)
+
+
+def test_a_state_that_no_episode_reaches_is_checked_too():
+    lake = Lake(lambda lake, *_: lake.before[0] == 3 and {"reward": 7}, desc=["SGHF"])
+    assert "in state '3'" in refusal(lake)
+
+
+class Corridor(gymnasium.Env):
+    """Three cells and a goal. Action 1 moves on, unless `slips` says otherwise. The table says that is 0.2."""
+
+    def __init__(self, slips, begin=lambda corridor: 1):
+        self.slips, self.begin, self.place = slips, begin, {"cell": 0}
+        self.action_space, self.observation_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(4)
+        self.P = [[[(1.0, s, -1, False)], [(0.8, s + 1, -1, s == 2), (0.2, s, -1, False)]] for s in range(3)]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.rng = np.random.default_rng(seed)
+        self.place["cell"] = self.begin(self)
+        return self.place["cell"], {}
+
+    def step(self, action):
+        self.place["cell"] += action == 1 and not self.slips(self)
+        return np.int64(self.place["cell"]), np.float32(-1), self.place["cell"] == 3, False, {}
+
+
+WAYS_TO_SLIP = {
+    "np_random": lambda chance: lambda corridor: corridor.np_random.random() < chance,
+    "own generator": lambda chance: lambda corridor: corridor.rng.choice([0, 1], p=[1 - chance, chance]),
+    "random": lambda chance: lambda corridor: random.random() < chance,
+    "np.random": lambda chance: lambda corridor: np.random.uniform() < chance,
+    "two draws": lambda chance: lambda corridor: corridor.rng.random() < 2 * chance and random.choice([0, 1]),
+    "space": lambda chance: lambda corridor: corridor.rng.random() < 2 * chance and corridor.action_space.sample(),
+    "integers": lambda chance: lambda corridor: np.random.randint(1000) < 1000 * chance,
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_SLIP)
+def test_chances_are_compared_however_they_are_drawn(way):
+    assert solve(Corridor(WAYS_TO_SLIP[way](0.2)), gamma=1).start_value == pytest.approx(-2.5)
+    wrong = Corridor(WAYS_TO_SLIP[way](0.23))
+    assert "(chance 0.2)" in (text := refusal(wrong))
+    assert refusal(wrong) == text
+
+
+def test_one_draw_is_measured_finely():
+    assert "(chance 0.2001)" in refusal(Corridor(WAYS_TO_SLIP["np_random"](0.2001)))
+
+
+def test_the_start_is_resets():
+    class Elsewhere(FrozenLakeEnv):
+        def reset(self, **keywords):
+            super().reset(**keywords)
+            self.s = 14
+            return 14, {}
+
+    assert "reset gave state '14'" in refusal(Elsewhere())
+    assert solve(Elsewhere(), start=14).start_value == solve("FrozenLake-v1", start=14).start_value
+    corridor = Corridor(WAYS_TO_SLIP["random"](0.2), lambda corridor: int(corridor.np_random.random() < 0.4))
+    assert "reset gave" in refusal(corridor)
+    corridor.initial_state_distrib = [0.5, 0.5, 0]
+    assert "reset gives state '0' (chance 0.6)" in refusal(corridor)
+    corridor.initial_state_distrib = [0.6, 0.4, 0]
+    assert solve(corridor, gamma=1).start_value == pytest.approx(-3.25)
+
+
+def test_a_table_with_no_done_agrees_with_a_step_that_ends_in_a_resting_state():
+    corridor = Corridor(WAYS_TO_SLIP["random"](0.2))
+    corridor.P = [[[row[:3] for row in rows] for rows in actions] for actions in corridor.P] + [[[(1.0, 3, 0)]] * 2]
+    assert solve(corridor, gamma=1).start_value == pytest.approx(-2.5)
+
+
+def test_trying_an_environment_keeps_to_the_time_limit():
+    lake = Lake(desc=["S" + "F" * 59, *["F" * 60] * 58, "F" * 59 + "G"])
+    with pytest.raises(dp_solver.Refusal, match="time_limit"):
+        dp_solver.solve({"gym": lake, "gamma": 0.9}, time_limit=0.5)
+    assert (lake.log, lake.episodes) == ([], 0)
+
+
+def test_chosen_draws_reach_every_kind_of_generator():
+    dice, draws = Dice(), [0.25, 1e-9, 0.999]
+    with dice.as_global():
+        for draw in (dice.generators[0].random, np.random.rand, random.random):
+            dice.load(draws)
+            assert ([draw(), draw(), draw()], dice.words_used()) == (pytest.approx(draws, abs=1e-15), 6)
+
+
+@pytest.mark.parametrize(
+    ("environment", "limit"),
+    [
+        (TimeLimit(gymnasium.make("FrozenLake-v1", map_name="8x8"), 1000), 100),
+        (TimeLimit(gymnasium.make("FrozenLake-v1"), 20), 20),
+        (TimeLimit(FrozenLakeEnv(), 100), 100),
+        (gymnasium.make("FrozenLake-v1").unwrapped, None),
+        (TimeLimit(Lake(lambda lake, *_: lake.steps >= 30 and {"truncated": True}), 30), 30),
+    ],
+)
+def test_the_step_limit_is_the_least_of_the_wrappers(environment, limit):
+    assert dp_solver.load({"gym": environment, "gamma": 0.99}).max_steps == limit
+
+
+def test_real_returns_under_nested_limits_pass():
+    environment = TimeLimit(gymnasium.make("FrozenLake-v1", map_name="8x8"), 1000)
+    policy, returns = solve(environment).policy_array.tolist(), []
+    for seed in range(1000):
+        state, over = environment.reset(seed=seed)[0], False
+        while not over:
+            state, reward, terminated, truncated, _ = environment.step(policy[state])
+            over = terminated or truncated
+        returns.append(reward)
+    assert dp_solver.verify({"gym": environment, "gamma": 0.99}, {"returns": returns}).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("names", "value", "limit"),
+    [
+        (("Taxi-v3", "Taxi-v4"), 6.327464, 200),
+        (("FrozenLake-v0", "FrozenLake-v1"), LAKE_VALUE, 100),
+        (("FrozenLake8x8-v0", "FrozenLake8x8-v1"), 0.414640, 200),
+        (("CliffWalking-v0", "CliffWalking-v1"), -12.247898, None),
+    ],
+)
+def test_older_and_newer_ids_of_one_table(names, value, limit):
+    for result in map(solve, names):
+        assert (result.start_value, result.mdp.max_steps) == (pytest.approx(value, abs=1e-6), limit)
+
+
+def test_ids_of_other_tables_are_refused():
+    absent = "Taxi-v3" if "Taxi-v4" in gymnasium.registry else "Taxi-v4"
+    assert "differently" in refusal(absent, params={"is_rainy": True})
+    assert "not among" in refusal("Taxi-v2")
+
+
+def test_an_id_is_made_afresh_for_each_call(monkeypatch):
+    assert solve("FrozenLake-v1").mdp.n_states == 16
+    monkeypatch.setitem(frozen_lake.MAPS, "4x4", ["SG"])
+    assert solve("FrozenLake-v1").mdp.n_states == 2
+
+
+def test_params_beside_an_environment_are_refused():
+    assert "made already" in refusal(FrozenLakeEnv(), params={"is_slippery": False})
