@@ -1,8 +1,9 @@
 """The commands. Exit 0: converged, passed, or stopped where textbook asked. 1: any other result. 2: refused."""
 
-import json
+import re
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,20 +12,24 @@ import typer
 from typer import Argument, Option
 
 from dp_solver import api
-from dp_solver.cli import display, inputs, options, outputs
+from dp_solver.cli import destinations, display, inputs, options, outputs, streams
 from dp_solver.cli.options import AsJson, ModelWords, Params, Plot, TimeLimit, Tolerance
+from dp_solver.cli.streams import print_json, print_lines
 from dp_solver.engine.run import AS_ASKED
 from dp_solver.forms.load import expand_preset
 from dp_solver.forms.presets import PRESETS
 from dp_solver.grading.grade import grade as grade_class
 from dp_solver.mcp.limits import Limits
-from dp_solver.model.refusal import Refusal
+from dp_solver.model.refusal import Refusal, refuse
 from dp_solver.model.rules import gamma_flags
 from dp_solver.model.text import counted
 from dp_solver.tools.citation import setting
 from dp_solver.tools.results import Result
 from dp_solver.tools.warm_up import compile_everything
 from dp_solver.version import __version__
+
+# A line break between quotes is part of a cell.
+_CSV_ROW = re.compile(r'(?:"[^"]*"|[^"\r\n])+')
 
 app = typer.Typer(
     add_completion=False,
@@ -36,23 +41,15 @@ app = typer.Typer(
 takes_model, takes_target = options.taking("model", options.model), options.taking("meant", options.target)
 
 
-def _print(lines: Iterable[str]) -> None:
-    print(display.printable("\n".join(lines)))
-
-
-def _print_json(item: Any, indent: int | None = None) -> None:
-    print(json.dumps(item, ensure_ascii=False, indent=indent))
-
-
 def _finish(result: Result, lines: Iterable[str] | None, plot: Path | None, succeeded: bool) -> None:
-    """With no lines, print the JSON."""
-    if lines is None:
-        _print_json(result.to_dict())
-    else:
-        _print(lines)
+    """With no lines, print the JSON. Printing comes last, so that a refusal never follows a result."""
     if plot is not None and result.png is not None:
         with outputs.writing(plot) as file:
             file.write(result.png)
+    if lines is None:
+        print_json(result.to_dict())
+    else:
+        print_lines(lines)
     raise typer.Exit(0 if succeeded else 1)
 
 
@@ -64,9 +61,12 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def about(
+    context: typer.Context,
     _: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")] = False,
 ) -> None:
     """The exact answer to a tabular Markov decision process, with a proof."""
+    if context.invoked_subcommand in ("solve", "verify", "grade"):
+        destinations.watch_inputs()
 
 
 @app.command()
@@ -101,8 +101,10 @@ def solve(
     as_json: AsJson = False,
 ) -> None:
     """Find the values and a policy, with a proven bound."""
-    outputs.check_destination(out, "--out", tuple(outputs.WRITERS), [model.word])
-    outputs.check_destination(plot, "--plot", (".png",), [model.word])
+    destinations.add_inputs(model.word)
+    destinations.check_apart(out, plot)
+    destinations.check_destination(out, "--out", tuple(outputs.WRITERS))
+    destinations.check_destination(plot, "--plot", (".png",))
     asked = [word.strip() for words in include or () for word in words.split(",")]
     extras = asked + [extra for extra, wanted in (("plot", plot), ("grid", not as_json)) if wanted]
     arguments = inputs.given(tolerance=tolerance, exact=exact, states=states, include=extras, time_limit=time_limit)
@@ -110,6 +112,8 @@ def solve(
         result = api.solve(model.document(), **arguments, **meant, vary=vary and inputs.variation(vary))
     if "grid" not in asked:
         result.flags = [flag for flag in result.flags if flag.code != "no_grid"]
+    destinations.spare_inputs("--out", out)
+    destinations.spare_inputs("--plot", plot)
     if out is not None:
         outputs.write_solution(result, out)
     as_asked = result.status == "not_converged" and result.report.stopped_by in AS_ASKED
@@ -129,6 +133,9 @@ def verify(
     tolerance: Tolerance = None,
     decimals: Annotated[int | None, Option(help="The decimals that the answer was rounded to.")] = None,
     scope: Annotated[str | None, Option(help="all, given or reachable.")] = None,
+    entries: Annotated[
+        str | None, Option(help="The states or [state, action] pairs asked for: JSON or a file.")
+    ] = None,
     confidence: Annotated[float | None, Option(help="For sampled claims. Default 0.99.")] = None,
     margin: Annotated[float | None, Option(help="For sampled claims: a share of the target. Default 0.1.")] = None,
     time_limit: TimeLimit = None,
@@ -136,12 +143,16 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Judge a claimed answer, and name the likely mistake."""
-    outputs.check_destination(plot, "--plot", (".png",), [model.word, claim])
+    destinations.add_inputs(model.word, claim)
+    destinations.check_destination(plot, "--plot", (".png",))
     whole = inputs.data(target, "--target") if target else {}
     arguments = inputs.given(tolerance=tolerance, decimals=decimals, scope=scope, confidence=confidence, margin=margin)
     arguments |= {"target": whole | meant if isinstance(whole, dict) else whole, "include": plot and ["plot"]}
+    if entries is not None:
+        arguments["entries"] = inputs.data(entries, "--entries")
     with display.showing_progress():
         result = api.verify(model.document(), claim and inputs.data(claim, "claim"), time_limit=time_limit, **arguments)
+    destinations.spare_inputs("--plot", plot)
     _finish(result, None if as_json else display.show_verdict(result), plot, result.verdict == "pass")
 
 
@@ -154,19 +165,19 @@ def validate(model: ModelWords, as_json: AsJson = False) -> None:
     flags = [*gamma_flags(mdp.gamma, mdp.horizon), *mdp.flags]
     sizes = {"n_states": mdp.n_states, "n_actions": mdp.n_actions, "n_transitions": len(mdp.table.prob)}
     if as_json:
-        _print_json({"valid": True, **sizes, "flags": list(map(vars, flags)), "model_id": mdp.model_id})
+        print_json({"valid": True, **sizes, "flags": list(map(vars, flags)), "model_id": mdp.model_id})
     else:
         summary = f"Valid: {setting(mdp)}, {counted(sizes['n_transitions'], 'transition')} (model {mdp.model_id})."
-        _print([summary, *display.notes(flags, list(mdp.conventions))])
+        print_lines([summary, *display.notes(flags, list(mdp.conventions))])
 
 
 @app.command()
 def preset(name: Annotated[str | None, Argument(help="With none, list them.")] = None, params: Params = None) -> None:
     """Print a preset as a document that you can edit."""
     if name is None:
-        _print(f"{key}: {', '.join(kind.model_fields)}" for key, kind in PRESETS.items())
+        print_lines(f"{key}: {', '.join(kind.model_fields)}" for key, kind in PRESETS.items())
     else:
-        _print_json(expand_preset({"preset": name, "params": inputs.parameters(params)})[0], indent=1)
+        print_json(expand_preset({"preset": name, "params": inputs.parameters(params)})[0], indent=1)
 
 
 class Format(StrEnum):
@@ -183,23 +194,26 @@ def grade(
     as_json: Annotated[bool, Option("--json", help="Print the whole gradebook as JSON.")] = False,
 ) -> None:
     """Grade a class."""
-    outputs.check_destination(out, "--out", (), [assignment, submissions])
+    destinations.add_inputs(assignment, submissions)
+    destinations.check_beside_submissions(out, submissions)
+    destinations.check_destination(out, "--out")
     with display.showing_progress():
         book = grade_class(assignment, submissions)
     if out is not None and form is Format.gradescope:
         outputs.write_gradescope(book, out)
     elif out is not None:
+        destinations.spare_inputs("--out", out)
         with outputs.writing(out) as file:
             file.write(outputs.for_spreadsheets(book.to_csv()))
     if as_json:
-        print(json.dumps(book.to_dict()))
+        print_json(book.to_dict(), ascii_only=True)
     elif out is not None:
-        _print(display.show_gradebook(book))
+        print_lines(display.show_gradebook(book))
     elif form is Format.csv:
-        _print(book.to_csv().splitlines())
-        sys.stderr.writelines(f"{display.printable(line)}\n" for line in display.notes(book.flags)[1:])
+        print_lines(_CSV_ROW.findall(book.to_csv()))
+        print_lines(display.notes(book.flags)[1:], sys.stderr)
     elif len(book.students) == 1:
-        print(json.dumps(book.to_gradescope(book.students[0]), indent=1))
+        print_json(book.to_gradescope(book.students[0]), indent=1, ascii_only=True)
     else:
         raise outputs.not_one_student()
 
@@ -238,11 +252,25 @@ def serve(
         serve_stdio(limits)
 
 
-def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+def _run() -> None:
     try:
+        streams.take_over()
         app(prog_name="dp-solver")
     except Refusal as refusal:
-        print(display.printable(str(refusal)), file=sys.stderr)
-        sys.exit(2)
+        streams.print_refusal(refusal)
+        raise
+    except SystemExit as stop:
+        # The parser has printed its own complaint. Its class is not public in every version of Typer.
+        if stop.code != streams.REFUSED or not hasattr(complaint := stop.__context__, "format_message"):
+            raise
+        raise refuse("invalid_argument", "command", complaint.format_message(), "See --help.") from None  # type: ignore[union-attr]
+
+
+def main() -> None:
+    try:
+        _run()
+    except Refusal as refusal:
+        if "--json" in sys.argv[1:]:
+            with suppress(Refusal):
+                streams.print_refusal_as_json(refusal)
+        sys.exit(streams.REFUSED)

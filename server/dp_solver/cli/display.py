@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from dp_solver.claims.check import Record
+from dp_solver.cli.streams import printable
 from dp_solver.grading.grade import Gradebook
 from dp_solver.model.budget import Budget, spending
 from dp_solver.model.rules import Flag
@@ -17,11 +18,6 @@ _CLEAR_LINE = "\r\x1b[K"
 _WIDEST_LINE = 100
 _QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_LOG_LINES = 5.0
-
-
-def printable(text: str) -> str:
-    """Users' names must not reach the terminal as control codes."""
-    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 
 @contextmanager

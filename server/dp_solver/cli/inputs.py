@@ -1,7 +1,6 @@
 """From the words of a command to a tool's arguments."""
 
 import re
-import sys
 from typing import Any
 
 from dp_solver.forms.files import Files, read_bytes
@@ -17,7 +16,11 @@ def _is_json(word: str) -> bool:
 def data(word: str, where: str, code: Code = "invalid_argument") -> Any:
     """JSON, given in place, on standard input as "-", or in a file."""
     if word == "-":
-        return parse_json(sys.stdin.buffer.read(MAX_TEXT_BYTES + 1), where, code)
+        try:
+            with open(0, "rb", closefd=False) as standard_input:
+                return parse_json(standard_input.read(MAX_TEXT_BYTES + 1), where, code)
+        except OSError as error:
+            raise refuse(code, where, f"Standard input cannot be read: {error.strerror}.", "Give a file.") from None
     if _is_json(word):
         return parse_json(word, where, code)
     return parse_json(read_bytes(Files().locate(word, code), word, code), word, code)

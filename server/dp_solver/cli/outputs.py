@@ -14,10 +14,10 @@ from urllib.parse import quote as escaped
 
 import numpy as np
 
+from dp_solver.cli.destinations import spare_inputs
 from dp_solver.forms.sheets import as_text
 from dp_solver.grading.grade import Gradebook
 from dp_solver.model.refusal import Refusal, refuse
-from dp_solver.model.text import quote
 from dp_solver.tools.results import Decision, Solved
 from dp_solver.tools.views import View
 
@@ -26,17 +26,8 @@ _ROWS_AT_A_TIME = 100_000
 _INTEGERS = re.compile(r"-?[0-9]+(,-?[0-9]+)*")
 
 
-def check_destination(path: Path | None, option: str, suffixes: tuple[str, ...], inputs: list[str | None]) -> None:
-    """Before any work is done."""
-    if path is None:
-        return
-    if suffixes and path.suffix.lower() not in suffixes:
-        mend = f"End it in {' or '.join(suffixes)}."
-        raise refuse("invalid_argument", option, f"{quote(path.name)} is not of a known type.", mend)
-    if not os.path.isdir(path.parent):
-        raise refuse("invalid_argument", option, f"There is no folder {quote(str(path.parent))}.", "Make it first.")
-    if os.path.exists(path) and any(os.path.exists(name) and path.samefile(name) for name in filter(None, inputs)):
-        raise refuse("invalid_argument", option, "It would overwrite an input.", "Give another path.")
+def _unwritable(path: Path, error: OSError) -> Refusal:
+    return refuse("invalid_argument", path.name, f"It cannot be written: {error.strerror}.", "Give another path.")
 
 
 @contextmanager
@@ -47,7 +38,7 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
             with path.open("wb") as device:
                 yield device
             return
-        path = path.resolve()
+        path = Path(os.path.realpath(path))
         partial = path.with_name(f".{secrets.token_hex(8)}.partial")
         try:
             with partial.open("xb") as file:
@@ -60,8 +51,7 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        what = f"It cannot be written: {error.strerror}."
-        raise refuse("invalid_argument", path.name, what, "Give another path.") from None
+        raise _unwritable(path, error) from None
 
 
 def for_spreadsheets(text: str) -> bytes:
@@ -130,11 +120,18 @@ def not_one_student() -> Refusal:
 def write_gradescope(book: Gradebook, path: Path) -> None:
     """One student's results go to the file. Several students' go to STUDENT.json in a folder."""
     files = dict(zip([path], book.students, strict=False))
-    if len(book.students) > 1 or path.is_dir():
-        if path.suffix.lower() == ".json" or path.is_file():
+    if len(book.students) > 1 or os.path.isdir(path):
+        if path.suffix.lower() == ".json" or os.path.isfile(path):
             raise not_one_student()
-        path.mkdir(exist_ok=True)
         files = {path / f"{escaped(student.id, safe=' ')[:200]}.json": student for student in book.students}
+        if len(files) < len(book.students):
+            what = "Two students' results would go to one file."
+            raise refuse("invalid_argument", "submissions", what, "Give each student an id of their own.")
+        try:
+            path.mkdir(exist_ok=True)
+        except OSError as error:
+            raise _unwritable(path, error) from None
+    spare_inputs("--out", *files)
     for destination, student in files.items():
         with writing(destination) as file:
             file.write(json.dumps(book.to_gradescope(student), indent=1).encode())
