@@ -1,0 +1,72 @@
+"""The autograder grades the student's answers, whatever else was uploaded."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dp_solver
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "grading"
+RIGHT = json.dumps({"q1": {"start_value": 26.244}, "Q2": 26.244})
+WRONG = json.dumps({"q1": 1, "q2": 1})
+QUESTIONS = [
+    {"id": name, "points": 5, "mdp": {"preset": "forest"}, "require": ["start_value"]} for name in ("q1", "q2")
+]
+
+
+@pytest.mark.parametrize(
+    ("files", "score", "words"),
+    [
+        (
+            {
+                "hw/work.json": RIGHT,
+                ".vscode/settings.json": '{"editor.tabSize": 2}',
+                "hw/.ipynb_checkpoints/work-checkpoint.json": WRONG,
+                "__MACOSX/hw/work.json": WRONG,
+                "hw/._work.json": "\0",
+                "assignment.json": json.dumps({"questions": QUESTIONS}),
+                "a-template.json": '{"q1": {"start_value": null}, "q2": {}}',
+                "broken.json": "{",
+                "draft.json": '{"q1": 3}',
+                "log.json": "[1, 2]",
+                "same.json": RIGHT,
+            },
+            10,
+            "",
+        ),
+        ({"a.json": WRONG, "answers.json": RIGHT}, 10, ""),
+        ({"a.json": WRONG, "b.json": RIGHT}, 0, "a.json, b.json"),
+        ({"a.json": "{}", "work.json": RIGHT[:-1]}, 0, "not JSON"),
+        ({".vscode/settings.json": "{}", "work.py": ""}, 0, "Upload your answers"),
+    ],
+)
+def test_the_file_that_is_graded(tmp_path, files, score, words):
+    files = {f"submission/{name}": text for name, text in files.items()}
+    for name, text in (files | {"source/assignment.json": json.dumps({"questions": QUESTIONS})}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    (tmp_path / "results").mkdir()
+    (tmp_path / "venv").symlink_to(sys.prefix)
+    script = shutil.copy(EXAMPLE / "gradescope" / "run_autograder", tmp_path)
+    subprocess.run([script], env=os.environ | {"AUTOGRADER": str(tmp_path)}, check=True)
+    results = json.loads((tmp_path / "results" / "results.json").read_text())
+    assert results["score"] == score
+    assert words in results["output"]
+
+
+def test_setup_installs_nothing_into_the_systems_python(tmp_path):
+    """Each program is a stand-in that logs its call. The system's pip fails, as it does on Ubuntu 24.04."""
+    for name in ("bin/apt-get", "bin/python3", "bin/pip", "bin/pip3", "uv/bin/pip", "uv/bin/uv", "venv/bin/dp-solver"):
+        (program := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        program.write_text(f'#!/bin/sh\necho "{name} $*"\nexit {int(name.startswith("bin/pip"))}\n')
+        program.chmod(0o755)
+    (tmp_path / "source").mkdir()
+    (wheel := tmp_path / "source" / f"dp_solver-{dp_solver.__version__}-py3-none-any.whl").touch()
+    environment = {"AUTOGRADER": str(tmp_path), "PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.defpath}"}
+    calls = subprocess.check_output([EXAMPLE / "gradescope" / "setup.sh"], env=environment, text=True).splitlines()
+    assert calls[-2:] == [f"uv/bin/uv pip install --python {tmp_path}/venv {wheel}[gym]", "venv/bin/dp-solver warm-up"]
