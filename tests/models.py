@@ -7,6 +7,7 @@ def rows(text, gamma=None, **settings):
     """From lines of "state action next [prob [reward [done]]]", separated by semicolons. T is terminal."""
     keys = ("state", "action", "next", "prob", "reward", "done")
     listed = [dict(zip(keys, line.split(), strict=False)) for line in text.split(";")]
+    listed = [row if "reward" in row else row | {"reward": 0} for row in listed]
     listed = [row | {"done": True} if "done" in row else row for row in listed]
     terminal = {"terminal": ["T"]} if any(row["next"] == "T" for row in listed) else {}
     return {"gamma": gamma, "transitions": listed, **terminal, **settings}

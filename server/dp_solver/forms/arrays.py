@@ -9,17 +9,15 @@ import numpy as np
 from dp_solver.forms.document import Arrays
 from dp_solver.forms.draft import Reading, complete, in_choice_order, names_for, outline
 from dp_solver.forms.scalars import Number, is_list
+from dp_solver.forms.terminal_rewards import check_state_rewards, check_terminal_rewards
 from dp_solver.forms.validation import validate
 from dp_solver.model.arrays import Floats, owners
 from dp_solver.model.budget import checkpoint, reserve_model
+from dp_solver.model.choices import plain_array
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import refuse
-from dp_solver.model.rules import Flag, check_state_count
-from dp_solver.model.text import quote
-
-
-def _is_sparse(given: Any) -> bool:
-    return hasattr(given, "tocoo")
+from dp_solver.model.rules import check_state_count
+from dp_solver.model.sparse import as_coo, check_sparse, is_sparse
 
 
 class _Stack:
@@ -27,22 +25,28 @@ class _Stack:
 
     def __init__(self, given: Any, where: str, reading: Reading) -> None:
         self._reading, self.matrices, self.dense = reading, list[Any](), np.empty(0)
-        if _is_sparse(given):
+        if is_sparse(given):
             check_state_count(max(given.shape), where)
             reserve_model(0, 0, math.prod(given.shape), where)
-            given = given.toarray()
-        if is_list(given) and len(given) and all(map(_is_sparse, given)):
-            if any(m.shape != given[0].shape or m.ndim != 2 or m.dtype.kind not in "iuf" for m in given):
-                what = "Its matrices differ in shape or type."
-                raise refuse("invalid_model", where, what, "Give real ones of one shape.")
-            self.matrices, self.shape = list(given), (len(given), *given[0].shape)
+            check_sparse(given, where)
+            given = as_coo(given).toarray()
+        if is_list(given) and len(given) and all(map(is_sparse, given)):
+            if any(matrix.shape != given[0].shape or matrix.ndim != 2 for matrix in given):
+                raise refuse("invalid_model", where, "Its matrices differ in shape.", "Give matrices of one shape.")
+            self.shape = (len(given), *given[0].shape)
+            check_state_count(max(given[0].shape), where)
+            for place, matrix in enumerate(given):
+                checkpoint()
+                check_sparse(matrix, f"{where}[{place}]")
+            reserve_model(0, 0, 3 * sum(matrix.nnz for matrix in given), where)
+            self.matrices = list(map(as_coo, given))
         else:
             self.dense = self._dense(given, where, 3)
             self.shape = self.dense.shape
 
     def _dense(self, given: Any, where: str, depth: int) -> Floats:
         if isinstance(given, np.ndarray) and given.dtype.kind in "iuf":
-            return np.asarray(given)
+            return plain_array(given, where)
         if not is_list(given) or not len(given) or not depth:
             raise refuse(
                 "invalid_model", where, "It is not a list of numbers.", "Give lists nested at most three deep."
@@ -70,12 +74,14 @@ class _Stack:
             reserve_model(0, 0, 3 * int(np.count_nonzero(self.dense)))
             where = np.nonzero(self.dense)
             return *where, self.dense[where]
-        parts = [matrix.tocoo() for matrix in self.matrices]
+        parts = self.matrices
         outer = np.repeat(np.arange(len(parts)), [part.nnz for part in parts])
         columns = outer, *(np.concatenate([getattr(part, name) for part in parts]) for name in ("row", "col", "data"))
         return tuple(column[columns[3] != 0] for column in columns)
 
     def at(self, outer: Any, row: Any, column: Any) -> Floats:
+        if not len(outer):
+            return np.empty(0)
         if not self.matrices:
             return np.asarray(self.dense[outer, row, column], np.float64)
         from scipy import sparse
@@ -114,14 +120,11 @@ def read_arrays(reading: Reading, arrays: Arrays) -> MDP:
     state, action = (outer, row) if by_state else (row, outer)
     draft, order = in_choice_order(header, state, action, successor, prob)
     if len(R.shape) == 3:
-        return complete(reading, header, replace(draft, outcome_reward=R.at(outer, row, successor)[order]))
-    if len(R.shape) == 1 and len(unpaid := np.flatnonzero((np.diff(draft.first) == 0) & (R.dense != 0))):
-        message = (
-            f"R(s) is not paid in a state with no actions, such as {quote(states[int(unpaid[0])])}. "
-            'To make a terminal state worth it, give "terminal": {state: value}.'
-        )
-        if not all(document.terminal_values.get(states[state]) for state in unpaid.tolist()):
-            header = replace(header, flags=(Flag("terminal_reward_ignored", message),))
-    reward = R.dense[(owners(draft.first), draft.choice_action)[: len(R.shape)]].astype(np.float64)
-    draft, legal = replace(draft, reward=reward), header.sign * reward != -np.inf
-    return complete(reading, header, draft if legal.all() else draft.only(legal))
+        draft = replace(draft, outcome_reward=R.at(outer, row, successor)[order])
+    else:
+        reward = R.dense[(owners(draft.first), draft.choice_action)[: len(R.shape)]].astype(np.float64)
+        draft, legal = replace(draft, reward=reward), header.sign * reward != -np.inf
+        draft = draft if legal.all() else draft.only(legal)
+        check_state_rewards(document, header, R.dense, draft)
+    check_terminal_rewards(document, header, draft)
+    return complete(reading, header, draft)

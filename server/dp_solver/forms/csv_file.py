@@ -101,7 +101,9 @@ class _Rows:
             columns[self._places["next"]] = tuple(to if to.strip() or not ends else at for to, at, ends in moves)
         state, action, successor = map(names, _COLUMNS[:3])
         prob = read("prob", self._numbers, number_mend, 1.0)
-        reward = read("cost" if self.listing.costs else "reward", self._numbers, number_mend, 0.0)
+        payment = "cost" if self.listing.costs else "reward"
+        reward = read(payment, self._numbers, number_mend, 0.0)
+        self.listing.has_rewards = self.listing.has_rewards or any(map(str.strip, self._parsed[payment]))
         self.listing.extend(state, action, successor, prob, reward, done)
 
     def _square(self, number: int, row: list[str]) -> None:

@@ -3,16 +3,36 @@
 Bulk data is marked SkipValidation here: its form checks it against the same types, a piece at a time.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
+from contextlib import suppress
+from itertools import islice
 from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
-from pydantic import ConfigDict, Discriminator, Field, GetPydanticSchema, SkipValidation, StrictStr, Tag, with_config
+from pydantic import (
+    ConfigDict,
+    Discriminator,
+    Field,
+    GetPydanticSchema,
+    SkipValidation,
+    StrictStr,
+    Tag,
+    ValidationError,
+    WrapValidator,
+    with_config,
+)
 from typing_extensions import TypedDict
 
 from dp_solver.forms.scalars import Boolean, Chance, Count, Integer, Name, Number, Positive, Strict, between
+from dp_solver.model.budget import checkpoint, reserve
+from dp_solver.model.choices import range_length
+from dp_solver.model.refusal import refuse
+from dp_solver.model.rules import MAX_STATES, check_state_count
 
 MAX_VARIABLES = 24
+# A short string, and its places in a list and a dict.
+BYTES_PER_NAME = 200
+_NAMES_AT_A_TIME = 100_000
 
 
 def _shape(value: Any) -> str:
@@ -185,12 +205,42 @@ class Dynamics(Strict):
     terminal_value: Formula | None = None
 
 
+def _name_list(key: str) -> WrapValidator:
+    """A range or a generator takes no room until it is read. So it is sized first, and read a piece at a time."""
+
+    def check_size(count: int) -> None:
+        if key != "actions":
+            check_state_count(count, key)
+        elif count > MAX_STATES:
+            raise refuse("model_too_large", key, f"It has more than the limit of {MAX_STATES:,}.", "Use fewer actions.")
+        reserve(BYTES_PER_NAME * count, key)
+
+    def read(given: Any, validate: Callable[[Any], list[str]]) -> list[str]:
+        is_scalar = isinstance(given, str | bytes) or getattr(given, "ndim", 1) == 0
+        if is_scalar or isinstance(given, Mapping) or not isinstance(given, Iterable):
+            return validate(given)
+        if isinstance(given, Sized):
+            check_size(range_length(given) if isinstance(given, range) else len(given))
+        names, remaining = list[str](), iter(given)
+        while piece := list(islice(remaining, _NAMES_AT_A_TIME)):
+            checkpoint()
+            check_size(len(names) + len(piece))
+            with suppress(ValidationError):
+                names += validate(piece)
+                continue
+            # It fails again, with the place counted from the first name.
+            validate(names + piece)
+        return names
+
+    return WrapValidator(read)
+
+
 Start = Annotated[
     Annotated[Name, ONE] | Annotated[dict[Name, Number], OBJECT],
     *by_shape("Give a state's name, or {state: probability}"),
 ]
 Terminal = Annotated[
-    Annotated[list[Name], LIST] | Annotated[dict[Name, Number], OBJECT],
+    Annotated[list[Name], _name_list("terminal"), LIST] | Annotated[dict[Name, Number], OBJECT],
     *by_shape("Give a list of states, or {state: value}"),
 ]
 
@@ -210,9 +260,9 @@ class Document(Strict):
     horizon: Count | None = None
     """The number of decisions. Absent or null: no limit."""
     criterion: Literal["total", "average"] | None = None
-    states: Annotated[list[Name], Field(fail_fast=True)] | None = None
+    states: Annotated[list[Name], Field(fail_fast=True), _name_list("states")] | None = None
     """Fixes the states' names and order."""
-    actions: Annotated[list[Name], Field(fail_fast=True)] | None = None
+    actions: Annotated[list[Name], Field(fail_fast=True), _name_list("actions")] | None = None
 
     transitions: SkipValidation[list[Transition] | None] = None
     table: SkipValidation[dict[str, _ByAction] | list[_ByAction] | None] = None
@@ -235,3 +285,10 @@ class Document(Strict):
     @property
     def terminal_values(self) -> dict[str, float]:
         return self.terminal if isinstance(self.terminal, dict) else dict.fromkeys(self.terminal or (), 0.0)
+
+    def require_terminal_values(self, where: str, mend: str) -> None:
+        """For dynamics that give no reward at all. With no terminal values either, every policy would be optimal."""
+        if not (isinstance(self.terminal, dict) and self.terminal and self.criterion != "average"):
+            what = "No rewards were given, so every value would be 0."
+            mend += ', or values in "terminal": {state: value}. If they really are all 0, write a 0.'
+            raise refuse("invalid_model", where, what, mend)

@@ -8,9 +8,11 @@ from itertools import count
 
 import numpy as np
 
+from dp_solver.forms.document import BYTES_PER_NAME
 from dp_solver.forms.draft import Reading, complete, in_choice_order, listed_names, outline
+from dp_solver.forms.terminal_rewards import check_terminal_rewards
 from dp_solver.model.arrays import Bools, Floats, Ints
-from dp_solver.model.budget import checkpoint
+from dp_solver.model.budget import checkpoint, reserve
 from dp_solver.model.mdp import MDP
 from dp_solver.model.names import ListedNames, Names, NumberedNames
 from dp_solver.model.refusal import Problem, refuse, refuse_any
@@ -18,6 +20,8 @@ from dp_solver.model.rules import check_state_count
 from dp_solver.model.text import quote
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# At the peak, while the columns are sorted into a table.
+_BYTES_PER_ROW = 130
 
 
 class Column:
@@ -43,6 +47,10 @@ class Listing:
     reward: list[Floats] = field(default_factory=list)
     done: list[Bools] = field(default_factory=list)
     costs: bool = False
+    # Whether any row gave a reward or a cost, even of 0.
+    has_rewards: bool = False
+    _n_rows: int = 0
+    _n_reserved: int = 0
 
     def extend(
         self,
@@ -54,6 +62,12 @@ class Listing:
         done: list[bool],
     ) -> None:
         checkpoint()
+        self._n_rows += len(state)
+        # A function's rows cannot be counted beforehand, so memory is asked for as they grow by a quarter.
+        if self._n_rows > self._n_reserved:
+            self._n_reserved = self._n_rows + self._n_rows // 4
+            n_names = len(self.state.numbers) + len(self.action.numbers) + len(self.next.numbers)
+            reserve(_BYTES_PER_ROW * self._n_reserved + BYTES_PER_NAME * n_names)
         for column, names in ((self.state, state), (self.action, action), (self.next, next)):
             column.extend(names)
         self.prob.append(np.array(prob, np.float64))
@@ -97,4 +111,9 @@ def assemble(reading: Reading, listing: Listing, where: str, also: list[str] | N
         header, state, action, listing.next.numbered_by(states), np.concatenate(listing.prob)
     )
     reward, done = np.concatenate(listing.reward)[order], np.concatenate(listing.done)[order]
-    return complete(reading, header, replace(draft, outcome_reward=reward, done=done))
+    draft = replace(draft, outcome_reward=reward, done=done)
+    check_terminal_rewards(document, header, draft)
+    mdp = complete(reading, header, draft)
+    if not listing.has_rewards:
+        document.require_terminal_values(where, 'Give "reward" or "cost" in the rows that have one')
+    return mdp

@@ -76,7 +76,7 @@ def list_rows(reading: Reading, rows: Iterable[Any], form: str) -> Listing:
             if any(has_key := [key in row for row in valid]):
                 number = has_key.index(True)
                 first_with[key] = _place(form, count * _ROWS_AT_A_TIME + number, valid[number])
-        listing.costs = "cost" in first_with
+        listing.costs, listing.has_rewards = "cost" in first_with, bool(first_with)
         listing.extend(
             [row["state"] for row in valid],
             [row["action"] for row in valid],

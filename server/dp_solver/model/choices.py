@@ -1,18 +1,18 @@
 """Checks on arrays that come straight from a program, and on a start given by name."""
 
-import math
 from collections.abc import Mapping
-from numbers import Real
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dp_solver.model.arrays import Ints
-from dp_solver.model.budget import reserve_model
+from dp_solver.model.budget import reserve, reserve_model
 from dp_solver.model.names import Names, NumberedNames, choice_namer, unknown_state
 from dp_solver.model.refusal import MOST_PROBLEMS, Problem, refuse, refuse_any
 from dp_solver.model.rules import check_state_count
+from dp_solver.model.sparse import as_coo, check_sparse, is_sparse
 from dp_solver.model.table import ROW_SUM_TOLERANCE, Table, tabulate
 from dp_solver.model.text import quote
 
@@ -28,27 +28,53 @@ def narrowed(successor: NDArray[Any]) -> Ints:
     return (successor if successor.itemsize <= 4 else successor.astype(np.int64).clip(-1, 2**31 - 1)).astype(np.int32)
 
 
-def read_choices(first: Any, P: Any, reward: Any) -> Table:
+def plain_array(given: Any, where: str) -> NDArray[Any]:
+    """Real numbers as an ndarray, which may share the caller's memory."""
+    if isinstance(given, range):
+        reserve(8 * range_length(given), where)
+    try:
+        array = np.asarray(given)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise refuse("invalid_model", where, "It is not an array.", "Give numbers, in rows of one length.") from error
+    if array.dtype.kind not in "iuf":
+        raise refuse("invalid_model", where, f"It is {quote(given)}.", "Give an array of real numbers.")
+    # np.asarray shows whatever lies under a mask.
+    if type(given) is not np.ndarray and np.ma.is_masked(given):
+        raise refuse("invalid_model", where, "Some of its entries are masked.", "Fill them, as with .filled(0).")
+    return array
+
+
+def range_length(numbers: range) -> int:
+    """`len` overflows on a huge one."""
+    return (numbers[-1] - numbers[0]) // numbers.step + 1 if numbers else 0
+
+
+def _as_csr(P: Any) -> Any:
     from scipy import sparse
 
-    try:
-        first, reward = np.asarray(first), np.asarray(reward)
-        check_state_count(first.size - 1, "first")
-        P = sparse.csr_array(P)
-    except (TypeError, ValueError) as error:
-        what = f"They are not arrays of numbers ({error})."
-        raise refuse("invalid_model", "first, P, reward", what, "Give two vectors and a matrix.") from error
-    if reward.ndim != 1 or reward.dtype.kind not in "iuf" or P.dtype.kind not in "iuf":
-        raise refuse("invalid_model", "P, reward", "They must hold real numbers.", "Give one reward for each row of P.")
+    if not is_sparse(P):
+        reserve_model(P.shape[1], P.shape[0], int(np.count_nonzero(P)))
+        return sparse.csr_array(P.astype(np.float64, copy=False))
+    # A CSR matrix needs no converting, and `tabulate` names the choice whose next state does not exist.
+    check_sparse(P, "P", with_indices=P.format != "csr")
+    reserve_model(P.shape[1], P.shape[0], P.nnz)
+    return P if P.format == "csr" else as_coo(P).tocsr()
+
+
+def read_choices(first: Any, P: Any, reward: Any) -> Table:
+    """The table has copies of the arrays."""
+    first, reward = plain_array(first, "first"), plain_array(reward, "reward")
+    check_state_count(first.size - 1, "first")
+    P = P if is_sparse(P) else plain_array(P, "P")
+    if reward.ndim != 1:
+        raise refuse("invalid_model", "reward", f"Its shape is {reward.shape}.", "Give one reward for each row of P.")
     if not are_offsets(first, len(reward)):
         what = f"It must be integers that rise from 0 to the number of rewards, {len(reward)}."
         raise refuse("invalid_model", "first", what, "State s owns the choices first[s]:first[s + 1].")
     if P.shape != (shape := (len(reward), len(first) - 1)):
         mend = "Give a row for each choice and a column for each state."
         raise refuse("invalid_model", "P", f"Its shape is {P.shape}, not {shape}.", mend)
-    if (P.indptr[1:] < P.indptr[:-1]).any():
-        raise refuse("invalid_model", "P", "Its indptr does not rise.", "Give a valid CSR matrix.")
-    reserve_model(shape[1], shape[0], P.nnz)
+    P = _as_csr(P)
     indices = first.astype(np.int32), P.indptr.astype(np.int32), narrowed(P.indices[: P.nnz])
     where = choice_namer(indices[0], NumberedNames(range(shape[1])), NumberedNames(range(shape[0])), None)
     return tabulate(*indices, P.data[: P.nnz].astype(np.float64), reward=reward.astype(np.float64), where=where)
@@ -56,6 +82,9 @@ def read_choices(first: Any, P: Any, reward: Any) -> Table:
 
 def read_start(start: Any, states: Names) -> dict[int, float]:
     """A state's name, or probabilities by name, as probabilities by state number."""
+    if not isinstance(start, Mapping | str | Integral):
+        mend = "Give a state, or {state: probability}. For a vector p, that is dict(enumerate(p))."
+        raise refuse("invalid_model", "start", f"It is {quote(start)}.", mend)
     given = start if isinstance(start, Mapping) else {start: 1.0}
     problems: list[Problem] = []
     probs: dict[int, float] = {}
@@ -63,7 +92,7 @@ def read_start(start: Any, states: Names) -> dict[int, float]:
         if (state := states.find(str(name))) is None:
             if len(problems) <= MOST_PROBLEMS:
                 problems.append(unknown_state(states, name, "start"))
-        elif isinstance(prob, bool) or not isinstance(prob, Real) or not 0 <= float(prob) < math.inf:
+        elif isinstance(prob, bool) or not isinstance(prob, Real) or not 0 <= cast(float, prob) < 10**300:
             what = f"The probability of {quote(name)} is {quote(prob)}."
             problems.append(Problem("start", what, "Give a number from 0 to 1."))
         elif float(prob) > 0:

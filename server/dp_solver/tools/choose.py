@@ -1,5 +1,6 @@
 """The `choose_algorithm` tool. It reports the choice that `solve` starts with, and solves nothing."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -139,7 +140,9 @@ def choose_algorithm(workspace: Workspace, given: Mapping[str, Any]) -> Choice:
         loaded = None if arguments.mdp is None else _load(workspace, arguments)
         model = _sized(arguments) if loaded is None else outline_of(loaded)
         profile, largest = (_assumed_profile(model), 1.0) if loaded is None else _profile(loaded)
-        shape, tolerance, limit = shape_of(profile), arguments.tolerance or default_tolerance(largest).absolute, None
+        # A share of a tiny reward can underflow to 0.
+        tolerance = arguments.tolerance or default_tolerance(largest).absolute or math.ulp(0.0)
+        shape, limit = shape_of(profile), None
         if model.gamma is not None and model.gamma < 1:
             limit = contraction_sweeps(model.gamma, min(largest / (1 - model.gamma) / tolerance, 1e300))
             limit = limit if model.horizon is None else model.horizon
