@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import dp_solver
-from dp_solver.model.budget import Budget, spending
+from dp_solver.model import budget
 from tests.models import codes, rows
 
 MOVES = np.array([[0.5, 0.5], [0.0, 1.0]])
@@ -204,16 +204,12 @@ def test_a_function_keeps_to_the_time_limit(settings):
 
 
 @pytest.mark.parametrize("size", [(1, 10**6), (10**4, 10**4)])
-def test_a_function_asks_for_memory_before_it_takes_it(size):
-    def grant(n_bytes):
-        if n_bytes > 10**7:
-            raise dp_solver.Refusal("model_too_large", [])
-
+def test_a_function_asks_for_memory_before_it_takes_it(size, monkeypatch):
+    monkeypatch.setattr(budget, "usable_memory", lambda: 2 * 10**7)
     calls = itertools.count()
     mdp = {"transitions": lambda *pair: [(1, 0, next(calls))], "states": range(size[0]), "actions": range(size[1])}
-    with spending(Budget(on_reserve=grant)):
-        assert refusal(value, mdp).startswith("model_too_large")
-    assert next(calls) < 10**5
+    assert refusal(value, mdp).startswith("model_too_large")
+    assert next(calls) < 2 * 10**5
 
 
 def test_a_function_may_return_an_array():
@@ -224,3 +220,18 @@ def test_a_function_may_return_an_array():
 def test_choose_algorithm_with_a_subnormal_reward():
     choice = dp_solver.choose_algorithm(rows("x a x 1 1e-320", 0.9))
     assert (choice.algorithm, choice.stopping.tolerance > 0) == ("policy_iteration", True)
+
+
+def test_a_grid_or_dynamics_with_no_rewards_is_refused():
+    grid = {"rows": ["SG"], "cells": {"G": {"terminal": True}}}
+    dynamics = {"state": [{"name": "x", "min": 0, "max": 1}], "action": [{"name": "a", "values": [0]}]}
+    assert "No rewards were given" in refusal(value, {"grid": grid})
+    assert "No rewards were given" in refusal(value, {"dynamics": dynamics})
+    assert value({"grid": grid | {"step_reward": 0}}) == value({"dynamics": dynamics | {"cost": 0}}) == 0
+    assert value({"grid": {"rows": ["SG"]} | {"cells": {"G": {"value": 1}}}}) == pytest.approx(0.9)
+
+
+def test_a_terminal_given_beside_an_id_is_judged_as_in_the_model():
+    model_id = dp_solver.solve(rows("x a y 1 1; y exit y 1 5 done", 0.9)).model_id
+    assert "two ways" in refusal(value, {"id": model_id}, terminal=["y"])
+    assert value({"id": model_id}, terminal={"y": 5}) == pytest.approx(5.5)

@@ -8,11 +8,11 @@ import numpy as np
 
 from dp_solver.forms.document import Arrays
 from dp_solver.forms.draft import Reading, complete, in_choice_order, names_for, outline
+from dp_solver.forms.lost_rewards import check_state_rewards, check_terminal_rewards
 from dp_solver.forms.scalars import Number, is_list
-from dp_solver.forms.terminal_rewards import check_state_rewards, check_terminal_rewards
 from dp_solver.forms.validation import validate
 from dp_solver.model.arrays import Floats, owners
-from dp_solver.model.budget import checkpoint, reserve_model
+from dp_solver.model.budget import checkpoint, reserve, reserve_model
 from dp_solver.model.choices import plain_array
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import refuse
@@ -46,6 +46,8 @@ class _Stack:
 
     def _dense(self, given: Any, where: str, depth: int) -> Floats:
         if isinstance(given, np.ndarray) and given.dtype.kind in "iuf":
+            # A broadcast array may be far larger than the memory that it takes.
+            reserve(given.size, where)
             return plain_array(given, where)
         if not is_list(given) or not len(given) or not depth:
             raise refuse(
@@ -66,6 +68,7 @@ class _Stack:
             if part.shape != parts[0].shape:
                 what = f"Its shape is {part.shape}, and that of {where}[0] is {parts[0].shape}."
                 raise refuse("invalid_model", f"{where}[{place}]", what, "Give all rows one length. Pad with zeros.")
+        reserve(16 * len(parts) * parts[0].size, where)
         return np.stack(parts)
 
     def nonzero(self) -> tuple[Any, ...]:

@@ -3,9 +3,8 @@
 Bulk data is marked SkipValidation here: its form checks it against the same types, a piece at a time.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sized
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Mapping
+from itertools import chain
 from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
@@ -17,22 +16,14 @@ from pydantic import (
     SkipValidation,
     StrictStr,
     Tag,
-    ValidationError,
-    WrapValidator,
     with_config,
 )
 from typing_extensions import TypedDict
 
+from dp_solver.forms.long_lists import piecewise
 from dp_solver.forms.scalars import Boolean, Chance, Count, Integer, Name, Number, Positive, Strict, between
-from dp_solver.model.budget import checkpoint, reserve
-from dp_solver.model.choices import range_length
-from dp_solver.model.refusal import refuse
-from dp_solver.model.rules import MAX_STATES, check_state_count
 
 MAX_VARIABLES = 24
-# A short string, and its places in a list and a dict.
-BYTES_PER_NAME = 200
-_NAMES_AT_A_TIME = 100_000
 
 
 def _shape(value: Any) -> str:
@@ -135,12 +126,19 @@ class Grid(Strict):
     cells: dict[Name, Cell] = {}
     """By map character or "row,col"."""
 
+    @property
+    def has_rewards(self) -> bool:
+        """Whether any was written, even a 0."""
+        keys = {"step_reward", "bump_reward", "reward", "value", "exit"}
+        parts = chain([self], self.cells.values(), (cell.jump for cell in self.cells.values() if cell.jump))
+        return any(getattr(part, key) is not None for part in parts for key in keys & part.model_fields_set)
+
 
 class Variable(Strict):
     name: StrictStr
     min: Integer | None = None
     max: Integer | None = None
-    values: Annotated[list[Formula], Field(min_length=1)] | None = None
+    values: Annotated[list[Formula], Field(min_length=1), piecewise("values")] | None = None
     """Numbers or names, in place of min and max."""
 
 
@@ -162,7 +160,7 @@ class RandomVariable(Strict):
     """Give values (with probs, else equally likely), poisson, binomial or uniform."""
 
     name: StrictStr
-    values: Annotated[list[Formula], Field(min_length=1)] | None = None
+    values: Annotated[list[Formula], Field(min_length=1), piecewise("values")] | None = None
     probs: Annotated[Annotated[list[Formula], LIST] | Annotated[StrictStr, ONE], *by_shape("Give a list")] | None = None
     """One number or expression for each value, or one expression that looks up a row of them."""
     poisson: Annotated[Annotated[Formula, ONE] | Annotated[Poisson, OBJECT], *by_shape("Give the mean")] | None = None
@@ -204,35 +202,9 @@ class Dynamics(Strict):
     """A condition on the state."""
     terminal_value: Formula | None = None
 
-
-def _name_list(key: str) -> WrapValidator:
-    """A range or a generator takes no room until it is read. So it is sized first, and read a piece at a time."""
-
-    def check_size(count: int) -> None:
-        if key != "actions":
-            check_state_count(count, key)
-        elif count > MAX_STATES:
-            raise refuse("model_too_large", key, f"It has more than the limit of {MAX_STATES:,}.", "Use fewer actions.")
-        reserve(BYTES_PER_NAME * count, key)
-
-    def read(given: Any, validate: Callable[[Any], list[str]]) -> list[str]:
-        is_scalar = isinstance(given, str | bytes) or getattr(given, "ndim", 1) == 0
-        if is_scalar or isinstance(given, Mapping) or not isinstance(given, Iterable):
-            return validate(given)
-        if isinstance(given, Sized):
-            check_size(range_length(given) if isinstance(given, range) else len(given))
-        names, remaining = list[str](), iter(given)
-        while piece := list(islice(remaining, _NAMES_AT_A_TIME)):
-            checkpoint()
-            check_size(len(names) + len(piece))
-            with suppress(ValidationError):
-                names += validate(piece)
-                continue
-            # It fails again, with the place counted from the first name.
-            validate(names + piece)
-        return names
-
-    return WrapValidator(read)
+    @property
+    def has_rewards(self) -> bool:
+        return any(rule is not None for rule in (self.reward, self.cost, self.terminal_value))
 
 
 Start = Annotated[
@@ -240,7 +212,7 @@ Start = Annotated[
     *by_shape("Give a state's name, or {state: probability}"),
 ]
 Terminal = Annotated[
-    Annotated[list[Name], _name_list("terminal"), LIST] | Annotated[dict[Name, Number], OBJECT],
+    Annotated[list[Name], piecewise("terminal"), LIST] | Annotated[dict[Name, Number], OBJECT],
     *by_shape("Give a list of states, or {state: value}"),
 ]
 
@@ -260,9 +232,9 @@ class Document(Strict):
     horizon: Count | None = None
     """The number of decisions. Absent or null: no limit."""
     criterion: Literal["total", "average"] | None = None
-    states: Annotated[list[Name], Field(fail_fast=True), _name_list("states")] | None = None
+    states: Annotated[list[Name], Field(fail_fast=True), piecewise("states")] | None = None
     """Fixes the states' names and order."""
-    actions: Annotated[list[Name], Field(fail_fast=True), _name_list("actions")] | None = None
+    actions: Annotated[list[Name], Field(fail_fast=True), piecewise("actions")] | None = None
 
     transitions: SkipValidation[list[Transition] | None] = None
     table: SkipValidation[dict[str, _ByAction] | list[_ByAction] | None] = None
@@ -286,9 +258,7 @@ class Document(Strict):
     def terminal_values(self) -> dict[str, float]:
         return self.terminal if isinstance(self.terminal, dict) else dict.fromkeys(self.terminal or (), 0.0)
 
-    def require_terminal_values(self, where: str, mend: str) -> None:
-        """For dynamics that give no reward at all. With no terminal values either, every policy would be optimal."""
-        if not (isinstance(self.terminal, dict) and self.terminal and self.criterion != "average"):
-            what = "No rewards were given, so every value would be 0."
-            mend += ', or values in "terminal": {state: value}. If they really are all 0, write a 0.'
-            raise refuse("invalid_model", where, what, mend)
+    @property
+    def has_terminal_values(self) -> bool:
+        """Whether any was written, even a 0. The average criterion uses none."""
+        return isinstance(self.terminal, dict) and bool(self.terminal) and self.criterion != "average"

@@ -8,9 +8,9 @@ from itertools import count
 
 import numpy as np
 
-from dp_solver.forms.document import BYTES_PER_NAME
 from dp_solver.forms.draft import Reading, complete, in_choice_order, listed_names, outline
-from dp_solver.forms.terminal_rewards import check_terminal_rewards
+from dp_solver.forms.long_lists import BYTES_PER_NAME
+from dp_solver.forms.lost_rewards import check_terminal_rewards, no_rewards
 from dp_solver.model.arrays import Bools, Floats, Ints
 from dp_solver.model.budget import checkpoint, reserve
 from dp_solver.model.mdp import MDP
@@ -114,6 +114,6 @@ def assemble(reading: Reading, listing: Listing, where: str, also: list[str] | N
     draft = replace(draft, outcome_reward=reward, done=done)
     check_terminal_rewards(document, header, draft)
     mdp = complete(reading, header, draft)
-    if not listing.has_rewards:
-        document.require_terminal_values(where, 'Give "reward" or "cost" in the rows that have one')
+    if not listing.has_rewards and not document.has_terminal_values:
+        raise no_rewards(where, 'Give "reward" or "cost" in the rows that have one')
     return mdp

@@ -4,21 +4,21 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from dp_solver.forms.arrays import read_arrays
 from dp_solver.forms.blueprint import Blueprint
 from dp_solver.forms.csv_file import read_csv
-from dp_solver.forms.document import FORMS, Document
+from dp_solver.forms.document import FORMS, Document, Dynamics, Grid
 from dp_solver.forms.draft import Reading, complete, draft_of, outline, terminal_states
 from dp_solver.forms.dynamics import DynamicsBlueprint
 from dp_solver.forms.examples import EXAMPLES
 from dp_solver.forms.files import Files, read_bytes
 from dp_solver.forms.grid import GridBlueprint
 from dp_solver.forms.gym import read_gym
+from dp_solver.forms.lost_rewards import check_terminal_rewards, no_rewards
 from dp_solver.forms.npz import read_npz
 from dp_solver.forms.presets import PRESETS
 from dp_solver.forms.scalars import Fractions
@@ -28,12 +28,12 @@ from dp_solver.forms.validation import parse_json, validate
 from dp_solver.model.mdp import MDP, Outline
 from dp_solver.model.names import ListedNames
 from dp_solver.model.refusal import Refusal, refuse
-from dp_solver.model.rules import check_state_count
 from dp_solver.model.text import quote, shorten
 
 Loaded = MDP | Blueprint
 
 _MOST_FILES_DEEP = 4
+_MOST_BUILT_IN_VAIN = 10**5
 _SETTINGS = ("gamma", "start", "objective", "horizon", "criterion")
 
 
@@ -76,6 +76,18 @@ def _form_of(document: Mapping[str, Any]) -> str:
     return forms[0]
 
 
+def _blueprint(reading: Reading, rules: Grid | Dynamics) -> Blueprint:
+    blueprint = GridBlueprint(reading, rules) if isinstance(rules, Grid) else DynamicsBlueprint(reading, rules)
+    if rules.has_rewards or reading.document.has_terminal_values:
+        return blueprint
+    # As with rows, a fault in the moves is named first, where finding it is quick.
+    if blueprint.size[1] <= _MOST_BUILT_IN_VAIN:
+        blueprint.build()
+    if isinstance(rules, Grid):
+        raise no_rewards("grid", 'Give "step_reward" or a cell\'s "reward"')
+    raise no_rewards("dynamics", 'Give "reward" or "cost"')
+
+
 @dataclass(frozen=True)
 class Loader:
     files: Files = field(default_factory=Files)
@@ -96,11 +108,13 @@ class Loader:
             return self._read(given)
 
     def _read(self, given: Any, conventions: tuple[str, ...] = (), source: Any = None) -> Loaded:
-        if isinstance(given, Mapping) and isinstance(listed := given.get("states"), list | tuple | range | np.ndarray):
-            check_state_count(len(listed) if getattr(listed, "ndim", 1) else 0, "states")
         if isinstance(given, Mapping) and isinstance(given.get("file"), Path):
             given = {**given, "file": str(given["file"])}
-        if isinstance(given, Mapping) and given and all(str(key).isdigit() for key in given):
+        if (
+            isinstance(given, Mapping)
+            and given
+            and all(isinstance(key, Integral) or str(key).isdigit() for key in given)
+        ):
             raise refuse("invalid_model", "mdp", "Its keys are states.", 'Put a table such as env.P under "table".')
         fractions: Fractions = {}
         document = validate(Document, given, "invalid_model", "mdp", fractions)
@@ -114,13 +128,11 @@ class Loader:
             return self._read_file(given, Reading(document, fractions))
         has_parameters = form in ("grid", "dynamics") or isinstance(document.gym, str)
         reading = Reading(document, fractions, conventions, (source or given) if has_parameters else None)
-        if document.grid:
-            return GridBlueprint(reading, document.grid)
-        if document.dynamics:
-            return DynamicsBlueprint(reading, document.dynamics)
+        if rules := document.grid or document.dynamics:
+            return _blueprint(reading, rules)
         if document.arrays:
             return read_arrays(reading, document.arrays)
-        if callable(given[form]):
+        if form != "gym" and callable(given[form]):
             return read_function(reading, given[form], given.get("states"), given.get("actions"))
         if form == "table":
             return read_table(reading, document.table)
@@ -172,7 +184,9 @@ class Loader:
             what = f"{quote(old.states[freed[0]])} is terminal in the stored model, which has not kept its rows."
             raise refuse("invalid_model", "terminal", what, "List it too, or send the model again.")
         ends = True if loaded.dead_ends is None else ~loaded.dead_ends
-        return complete(reading, Outline(**old.outline_fields | settings), draft_of(loaded), ends=ends)
+        header, draft = Outline(**old.outline_fields | settings), draft_of(loaded)
+        check_terminal_rewards(reading.document, header, draft)
+        return complete(reading, header, draft, ends=ends)
 
 
 def override(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

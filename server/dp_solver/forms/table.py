@@ -12,6 +12,7 @@ from dp_solver.forms.validation import validate
 from dp_solver.model.budget import Cancelled, checkpoint
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import Refusal, refuse
+from dp_solver.model.rules import check_state_count
 from dp_solver.model.text import quote, shorten
 
 # A generator may never end.
@@ -32,6 +33,7 @@ def _fields(reading: Reading) -> Sequence[str]:
 
 def _items(level: Any, of: str, *state: Any) -> Iterable[tuple[Any, Any]]:
     if is_list(level):
+        check_state_count(len(level), "table")
         return enumerate(level)
     if isinstance(level, Mapping) and len(set(map(str, level))) == len(level):
         return level.items()

@@ -1,5 +1,6 @@
 """Checks on arrays that come straight from a program, and on a start given by name."""
 
+import math
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, cast
@@ -15,6 +16,8 @@ from dp_solver.model.rules import check_state_count
 from dp_solver.model.sparse import as_coo, check_sparse, is_sparse
 from dp_solver.model.table import ROW_SUM_TOLERANCE, Table, tabulate
 from dp_solver.model.text import quote
+
+_WORDS = {"objective": ("maximize", "minimize"), "criterion": ("total", "average")}
 
 
 def are_offsets(starts: NDArray[Any], end: int) -> bool:
@@ -41,6 +44,10 @@ def plain_array(given: Any, where: str) -> NDArray[Any]:
     # np.asarray shows whatever lies under a mask.
     if type(given) is not np.ndarray and np.ma.is_masked(given):
         raise refuse("invalid_model", where, "Some of its entries are masked.", "Fill them, as with .filled(0).")
+    if array.dtype.itemsize > 8:
+        # What a double cannot hold becomes infinite, and is refused as that.
+        with np.errstate(over="ignore"):
+            return array.astype(np.float64)
     return array
 
 
@@ -80,6 +87,20 @@ def read_choices(first: Any, P: Any, reward: Any) -> Table:
     return tabulate(*indices, P.data[: P.nnz].astype(np.float64), reward=reward.astype(np.float64), where=where)
 
 
+def read_options(gamma: Any, horizon: Any, **words: Any) -> dict[str, Any]:
+    """The settings of `MDP.from_choices`, which no schema has checked."""
+    for name, allowed in _WORDS.items():
+        if not isinstance(words[name], str) or words[name] not in allowed:
+            mend = f'Use "{allowed[0]}" or "{allowed[1]}".'
+            raise refuse("invalid_model", name, f"It is {quote(words[name])}.", mend)
+    for name, number, kind, noun in (("gamma", gamma, Real, "a number"), ("horizon", horizon, Integral, "an integer")):
+        is_number = isinstance(number, kind) and not isinstance(number, bool)
+        if number is not None and not (is_number and number >= 0 and number != math.inf and int(number) < 10**300):
+            raise refuse("invalid_model", name, f"It is {quote(number)}.", f"Give {noun} of 0 or more.")
+    numbers = {"gamma": None if gamma is None else float(gamma), "horizon": None if horizon is None else int(horizon)}
+    return numbers | words
+
+
 def read_start(start: Any, states: Names) -> dict[int, float]:
     """A state's name, or probabilities by name, as probabilities by state number."""
     if not isinstance(start, Mapping | str | Integral):
@@ -92,7 +113,7 @@ def read_start(start: Any, states: Names) -> dict[int, float]:
         if (state := states.find(str(name))) is None:
             if len(problems) <= MOST_PROBLEMS:
                 problems.append(unknown_state(states, name, "start"))
-        elif isinstance(prob, bool) or not isinstance(prob, Real) or not 0 <= cast(float, prob) < 10**300:
+        elif isinstance(prob, bool) or not isinstance(prob, Real) or not 0 <= cast(float, prob) < 2:
             what = f"The probability of {quote(name)} is {quote(prob)}."
             problems.append(Problem("start", what, "Give a number from 0 to 1."))
         elif float(prob) > 0:

@@ -11,7 +11,7 @@ import numpy as np
 from blake3 import blake3
 
 from dp_solver.model.arrays import Bools, Floats, Ints, owners_of, places_within
-from dp_solver.model.choices import read_choices, read_start
+from dp_solver.model.choices import read_choices, read_options, read_start
 from dp_solver.model.frozen import frozen, snapshot
 from dp_solver.model.names import Names, NumberedNames, choice_namer
 from dp_solver.model.process import ExactRow, Process
@@ -155,22 +155,11 @@ class MDP(Outline):
         criterion: Criterion = "total",
     ) -> "MDP":
         """State s owns the rows first[s]:first[s + 1] of P (sparse or dense) and of reward. The arrays are copied."""
+        options = read_options(gamma, horizon, objective=objective, criterion=criterion)
         table = read_choices(first, P, reward)
         states = NumberedNames(range(len(table.first) - 1))
         actions = NumberedNames(range(int(np.diff(table.first).max())))
-        for name, number, kinds in (("gamma", gamma, (int, float, np.number)), ("horizon", horizon, (int, np.integer))):
-            if number is not None and (isinstance(number, bool) or not isinstance(number, kinds) or number < 0):
-                raise refuse("invalid_model", name, f"It is {quote(number)}.", "Give a number of 0 or more.")
-        mdp = cls(
-            table=table,
-            states=states,
-            actions=actions,
-            gamma=None if gamma is None else float(gamma),
-            start=read_start(start, states),
-            objective=objective,
-            horizon=None if horizon is None else int(horizon),
-            criterion=criterion,
-        )
+        mdp = cls(table=table, states=states, actions=actions, start=read_start(start, states), **options)
         # Hash the arrays now, while they are still in the processor's cache.
         _ = mdp.model_id, table.largest_reward
         return mdp

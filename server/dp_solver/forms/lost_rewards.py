@@ -1,4 +1,7 @@
-"""Rewards that a terminal state would swallow. Books differ on whether they are paid, so the model must say."""
+"""Rewards that would silently count for nothing: none was given, or a terminal state would swallow one.
+
+Books differ on whether a terminal state's reward is paid, so the model must say.
+"""
 
 import json
 from collections.abc import Iterator
@@ -10,8 +13,14 @@ from dp_solver.forms.draft import Draft, terminal_states
 from dp_solver.model.arrays import Bools, Floats, owner_of, owners
 from dp_solver.model.mdp import Outline
 from dp_solver.model.names import choice_namer
-from dp_solver.model.refusal import Problem, refuse_any
+from dp_solver.model.refusal import Problem, Refusal, refuse, refuse_any
 from dp_solver.model.text import quote, shorten
+
+
+def no_rewards(where: str, mend: str) -> Refusal:
+    """`mend` begins a sentence that says where this form takes them."""
+    mend += ', or values in "terminal": {state: value}. If they really are all 0, write a 0.'
+    return refuse("invalid_model", where, "No rewards were given, so every policy would be optimal.", mend)
 
 
 def _both_readings(header: Outline, state: int, source: str, amount: float) -> Problem:
@@ -43,8 +52,9 @@ def check_state_rewards(document: Document, header: Outline, reward: Floats, dra
 def _dropped_rows(header: Outline, draft: Draft, terminal: Bools, done: Bools) -> Iterator[Problem]:
     """A terminal state's rows are often filler. They are in doubt where they hold a reward of the state's own."""
     starts, successor = draft.indptr[draft.first], draft.successor
-    reward = draft.outcome_reward if draft.reward is None else np.repeat(draft.reward, np.diff(draft.indptr))
-    assert reward is not None
+    if (reward := draft.outcome_reward) is None:
+        assert draft.reward is not None
+        reward = np.repeat(draft.reward, np.diff(draft.indptr))
     source, possible = owners(starts), draft.prob > 0
     paying = np.unique(source[terminal[source] & possible & (reward != 0) & np.isfinite(reward)])
     if not len(paying):

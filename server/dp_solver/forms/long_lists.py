@@ -1,0 +1,48 @@
+"""Lists that may be given as a range or a generator, which takes no room until it is read."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from pydantic import ValidationError, WrapValidator
+
+from dp_solver.forms.scalars import is_list
+from dp_solver.model.budget import checkpoint, reserve
+from dp_solver.model.choices import range_length
+from dp_solver.model.refusal import refuse
+from dp_solver.model.rules import MAX_STATES, check_state_count
+
+# A short string, and its places in a list and a dict.
+BYTES_PER_NAME = 200
+_ITEMS_AT_A_TIME = 100_000
+
+
+def piecewise(key: str) -> WrapValidator:
+    """Size the list first, and then read it a piece at a time, so that the limits on memory and time hold."""
+
+    def check_size(count: int) -> None:
+        if key in ("states", "terminal"):
+            check_state_count(count, key)
+        elif count > MAX_STATES:
+            raise refuse("model_too_large", key, f"It has more than the limit of {MAX_STATES:,}.", "Give fewer.")
+        reserve(BYTES_PER_NAME * count, key)
+
+    def read(given: Any, validate: Callable[[Any], list[Any]]) -> list[Any]:
+        is_scalar = isinstance(given, str | bytes) or getattr(given, "ndim", 1) == 0
+        if is_scalar or isinstance(given, Mapping) or not isinstance(given, Iterable):
+            return validate(given)
+        if is_list(given) or isinstance(given, range):
+            check_size(range_length(given) if isinstance(given, range) else len(given))  # type: ignore[arg-type]
+        items, remaining = list[Any](), iter(given)
+        while piece := list(islice(remaining, _ITEMS_AT_A_TIME)):
+            checkpoint()
+            check_size(len(items) + len(piece))
+            with suppress(ValidationError):
+                items += validate(piece)
+                continue
+            # It fails again, with the place counted from the first item.
+            validate(items + piece)
+        return items or validate([])
+
+    return WrapValidator(read)
