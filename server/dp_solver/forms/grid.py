@@ -156,6 +156,11 @@ class GridBlueprint(Blueprint):
         self._reading.fractions[float(number)] = number
         return float(number)
 
+    def _each_exactly(self, numbers: list[float]) -> Floats:
+        """Many cells have the same number, which is read once."""
+        exact = {number: self._exactly(self._read(number)) for number in paced(dict.fromkeys(numbers))}
+        return np.array([exact[number] for number in numbers])
+
     def _target(self, name: str | None, where: str) -> int:
         if name is None:
             return -1
@@ -187,9 +192,9 @@ class GridBlueprint(Blueprint):
             ends = cell.terminal or cell.value is not None
             roles.append(_TERMINAL if ends else _EXIT if cell.exit is not None else _JUMP if cell.jump else _MOVES)
             targets.append(self._target(cell.jump.to if cell.jump else cell.send_to, f"grid.cells.{key}"))
-            special.append(self._exactly(read(cell.jump.reward if cell.jump else cell.exit or 0.0)))
+            special.append(cell.jump.reward if cell.jump else cell.exit or 0.0)
         role, target, row, column = np.array([roles, targets, leaving * len(enter) * 2, entering * 2], np.int32)
-        self._kinds = role, target, row, column, np.array(special)
+        self._kinds = role, target, row, column, self._each_exactly(special)
 
     def rows(self, states: Ints) -> Draft:
         choices, size = len(states) * (len(self._moves[0]) - 1), len(states) * len(self._moves[3])
@@ -208,7 +213,7 @@ class GridBlueprint(Blueprint):
         return replace(draft, outcome_reward=outcome_reward) if listed else replace(draft, roundings=8)
 
     def terminals(self) -> tuple[Floats | None, bool]:
-        worth = np.array([self._exactly(self._read(cell.value or 0.0)) for cell in paced(self._board.kinds)])
+        worth = self._each_exactly([cell.value or 0.0 for cell in self._board.kinds])
         return worth[self._board.kind[self._cells]] if worth.any() else None, True
 
     def reward_limit(self) -> float:

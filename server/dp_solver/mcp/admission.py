@@ -35,7 +35,7 @@ class Ticket:
         self.n_bytes, self.is_waiting = 0, False
         self._started: float | None = None
         # The least that the server has held while this call ran. What it holds above that may be this call's doing.
-        self.least_held = held_memory()
+        self.least_held = gate.held
         self._next_measure = time.monotonic() + _SECONDS_BETWEEN_MEASURES
 
     def reserve(self, n_bytes: int) -> None:
@@ -64,6 +64,8 @@ class Gate:
         self._workers, self._queue, self._memory_bytes, self._meter = workers, queue, memory_bytes, meter
         # Every call in flight, oldest first.
         self._tickets: list[Ticket] = []
+        # The latest measure. Taking a new one for each call would slow the small ones.
+        self.held = held_memory()
         self._running: set[Ticket] = set()
         self._line: list[Ticket] = []
         self._changed = threading.Condition()
@@ -86,7 +88,7 @@ class Gate:
 
     def measure(self, ticket: Ticket, n_bytes: int) -> None:
         """Where `n_bytes` more would pass the limit, stop the newest call that can be to blame."""
-        held = held_memory()
+        held = self.held = held_memory()
         ticket.least_held = min(ticket.least_held, held)
         if held + n_bytes - ticket.least_held <= _BLAMELESS_BYTES or self._meter.make_room(n_bytes):
             return
@@ -140,6 +142,7 @@ class Gate:
         finally:
             if ticket.n_bytes:
                 return_free_memory()
+                self.held = held_memory()
             with self._changed:
                 self._tickets.remove(ticket)
                 self._running.discard(ticket)

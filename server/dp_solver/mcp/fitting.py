@@ -3,7 +3,7 @@
 from typing import Any
 
 from dp_solver.model.text import shorten
-from dp_solver.tools.length import compact, json_length
+from dp_solver.tools.length import compact, json_length, least_length
 
 MAX_RESULT_CHARACTERS = 29_000
 
@@ -62,8 +62,8 @@ def _shortened(item: Any, most: int) -> Any:
 
 def fit(result: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """The result and its text. A long one loses states and steps, never digits, and says so."""
-    if json_length(result) <= MAX_RESULT_CHARACTERS:
-        return result, compact(result)
+    if least_length(result) <= MAX_RESULT_CHARACTERS and len(text := compact(result)) <= MAX_RESULT_CHARACTERS:
+        return result, text
     message = "The result was cut to fit. Ask again by id for other states, or use the command line's --out."
     result["flags"].append({"code": "result_cut", "message": message})
     if "values" in result:

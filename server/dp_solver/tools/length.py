@@ -11,14 +11,15 @@ def compact(result: Any) -> str:
     return json.dumps(result, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
-def _least_length(item: Any) -> int:
+def least_length(item: Any) -> int:
+    """A lower bound that writes nothing out. One long name can stand in a result thousands of times."""
     if isinstance(item, dict):
-        return sum(map(len, item)) + sum(map(_least_length, item.values()))
+        return sum(map(len, item)) + sum(map(least_length, item.values()))
     if isinstance(item, list):
-        return sum(map(_least_length, item))
+        return sum(map(least_length, item))
     return len(item) if isinstance(item, str) else 1
 
 
 def json_length(item: Any) -> int:
-    """Exact, or for a huge item a lower bound: one long name can stand in it thousands of times."""
-    return least if (least := _least_length(item)) > _MOST_MEASURED else len(compact(item))
+    """Exact, or for a huge item a lower bound."""
+    return least if (least := least_length(item)) > _MOST_MEASURED else len(compact(item))
