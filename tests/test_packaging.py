@@ -1,11 +1,14 @@
 """Installed away from the checkout, it solves, and carries the skill and the schemas."""
 
+import json
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
 PROGRAM = """
@@ -35,3 +38,26 @@ def test_install(source, tmp_path):
     assert (float(value), skill) == (pytest.approx(-6.42825187), "dp-solver")
     assert (target / "dp_solver" / "schemas" / "model.schema.json").exists()
     assert (target / "dp_solver" / "skill" / "dp-solver" / "references" / "models.md").exists()
+
+
+def test_the_plugins_server_is_not_a_setting_of_the_clone():
+    """Claude Code reads a root .mcp.json as the project's own, where the plugin's variable is unset."""
+    server = json.loads((ROOT / ".claude-plugin" / "plugin.json").read_text())["mcpServers"]["dp-solver"]
+    assert server["args"] == ["--from", "${CLAUDE_PLUGIN_ROOT}[gym]", "dp-solver", "serve"]
+    assert not (ROOT / ".mcp.json").exists()
+
+
+def test_every_requirement_has_a_floor_and_numba_a_cap():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = [line for group in (project["dependencies"], *project["optional-dependencies"].values()) for line in group]
+    signs = {each.name: {limit.operator for limit in each.specifier} for each in map(Requirement, lines)}
+    assert [name for name in signs if ">=" not in signs[name]] == []
+    assert "<" in signs["numba"]
+
+
+@pytest.mark.parametrize(
+    "command", ["", "choose", "solve", "verify", "validate", "preset", "grade", "warm-up", "serve"]
+)
+def test_help(command):
+    words = [sys.executable, "-W", "error", "-m", "dp_solver", *command.split(), "--help"]
+    assert subprocess.check_output(words, text=True).startswith(f"Usage: dp-solver {command}")
