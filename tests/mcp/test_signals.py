@@ -69,6 +69,14 @@ def test_an_idle_server_has_moved_its_input_and_ends_cleanly(tmp_path):
     assert (tmp_path / "log").read_text() == ""
 
 
+def test_a_server_whose_client_stops_listening_ends_cleanly(tmp_path):
+    with (tmp_path / "log").open("wb") as log, stdio_server(errors=log) as server:
+        server.child.stdout.close()
+        server.send(line_of("ping", {}, id=2))
+        assert server.child.wait(20) == 0
+    assert "Traceback" not in (tmp_path / "log").read_text()
+
+
 @pytest.mark.parametrize(
     ("arguments", "number", "code"), [(LINEAR_PROGRAM, signal.SIGTERM, 0), (EXACT, signal.SIGKILL, -signal.SIGKILL)]
 )

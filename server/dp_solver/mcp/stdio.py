@@ -1,6 +1,7 @@
 """Serving on standard input and output, with caps on a request's size and memory, which the SDK lacks."""
 
 import asyncio
+import logging
 import os
 import re
 import signal
@@ -138,4 +139,7 @@ def serve_stdio(limits: Limits) -> None:
 
     with serving(limits) as runner:
         server = make_server(runner, lambda arrival: arrival or Arrival())
-        anyio.run(run)
+        try:
+            anyio.run(run)
+        except* OSError:
+            logging.getLogger("dp_solver").info("stopping: standard output can no longer be written to")
