@@ -19,8 +19,8 @@ from dp_solver.model.refusal import refuse
 
 R = TypeVar("R")
 
-# What a child takes to start, and more than it can add between two looks at it.
-_CHILD_BYTES = 80_000_000
+# What a child takes to start, and about the most that it adds between two looks at it.
+_CHILD_BYTES = 40_000_000
 _SECONDS_BETWEEN_LOOKS = 0.01
 
 
@@ -58,7 +58,7 @@ class _Child:
                 answer: Future[R] = pool.submit(self._exchange, (function, arguments))
                 while wait([answer], _SECONDS_BETWEEN_LOOKS).not_done:
                     checkpoint()
-                    reserve_more(_CHILD_BYTES // 4)
+                    reserve_more(_CHILD_BYTES)
                 return answer.result()
             except BaseException:
                 self.end()
