@@ -81,6 +81,12 @@ def test_python_gets_all_that_it_asks_for():
     assert len(dp_solver.solve(gridworld(110), states="all").values) == 110**2
 
 
+def test_exploring_in_fractions():
+    """Of the rewards 0, -1 and -2, the best is taken with chance 0.8."""
+    result = dp_solver.solve(many_actions(2, 3, "1 - a"), exploration=0.3, exact=True)
+    assert result.exact.start_value == "-3"
+
+
 def test_many_cells_can_send_to_one_mark():
     mdp = placed_cells(60, {"send_to": "S", "reward": 1})
     # Each move is paid for the cell that it enters, and for the one that it is sent to.
