@@ -5,12 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 import dp_solver
-from dp_solver.grading import submissions
+from dp_solver.grading import marking, submissions
 from tests.models import rows
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "grading"
@@ -199,3 +200,81 @@ def test_a_total_row_is_no_student(tmp_path):
     book = graded_sheet(tmp_path, "student,2\n---,---\na,1.5\nTotal,1.5\n")
     assert points(book) == {"a": 1}
     assert "2 ('---'), 4 ('Total')" in book.flags[0].message
+
+
+CORNERS = {
+    "gamma": 1,
+    "grid": {"rows": ["T...", "....", "....", "...T"], "step_reward": -1, "cells": {"T": {"terminal": True}}},
+}
+SOME_Q = {
+    "id": "q",
+    "points": 4,
+    "mdp": CORNERS,
+    "target": {"policy": "uniform"},
+    "require": ["q_values"],
+    "scope": "given",
+}
+PARTIAL = {
+    "unasked": {"q": {"1": {"left": -1}}},
+    "skips one": {"q": {"11": {"down": -1}}},
+    "one wrong": {"q": {"11": {"down": -1}, "7": {"down": -14}}},
+    "right": {"q": {"11": {"down": -1}, "7": {"down": -15}, "1": {"left": 5}}},
+}
+
+
+def test_the_teacher_and_not_the_student_picks_the_entries():
+    book = dp_solver.grade({"questions": [SOME_Q | {"entries": [["11", "down"], ["7", "down"]]}]}, PARTIAL)
+    assert [(student.points, student.review) for student in book.students] == [(0, []), (0, []), (0, []), (4, [])]
+
+
+def test_with_no_entries_a_partial_table_goes_to_review():
+    whole = dp_solver.solve(CORNERS, policy="uniform", include=["q_values"]).q_values
+    book = dp_solver.grade({"questions": [SOME_Q]}, PARTIAL | {"whole": {"q": whole}})
+    assert [(student.points, student.review) for student in book.students] == [(0, ["q"])] * 4 + [(4, [])]
+    assert [flag.code for flag in book.flags].count("entries_not_listed") == 1
+
+
+def test_a_setting_with_no_effect_is_flagged_and_the_class_is_graded():
+    question = ASSIGNMENT["questions"][0] | {"require": ["start_value"], "scope": "all", "margin": 0.5}
+    book = dp_solver.grade({"questions": [question]}, {"right": {"q1": 26.244}, "near": {"q1": 25}})
+    assert (points(book), [flag.code for flag in book.flags]) == ({"right": 4, "near": 0}, ["setting_ignored"] * 2)
+
+
+def test_a_fault_of_ours_sends_one_answer_to_review(monkeypatch):
+    def judge(reference, stated):
+        if stated.start_value == 13:
+            raise ZeroDivisionError
+        return real(reference, stated)
+
+    real = marking.judge
+    monkeypatch.setattr(marking, "judge", judge)
+    book = dp_solver.grade(ASSIGNMENT, {"unlucky": RIGHT | {"2": 13}, "next": RIGHT})
+    assert [(student.points, student.review) for student in book.students] == [(4, ["2"]), (5, [])]
+    assert "ZeroDivisionError" in book.flags[-1].message
+
+
+def test_a_total_that_is_not_determined_earns_and_costs_nothing():
+    mdp = rows("x on y 1 1; y on x 1 -1; x exit T 1 -5", 1)
+    question = {"id": "q", "mdp": mdp, "require": ["policy", "returns"], "max_steps": 10}
+    book = dp_solver.grade({"questions": [question]}, {"a": {"q": {"policy": {"x": "exit"}, "returns": [-5] * 99}}})
+    assert book.students[0].marks[0].verdicts == {"policy": "inconclusive", "returns": "inconclusive"}
+
+
+@pytest.mark.parametrize("units", [",(reward),(reward)", "(id),[points],points", "Units,1,1", "Points Possible,3,1"])
+def test_a_row_of_units_is_no_student(tmp_path, units):
+    book = graded_sheet(tmp_path, f"student,q1.start_value,2\n{units}\na,26.244,1.5\n")
+    assert points(book) == {"a": 4}
+    assert "rows_skipped" in {flag.code for flag in book.flags}
+
+
+def test_a_students_text_raises_no_warning(tmp_path, recwarn):
+    book = graded_sheet(tmp_path, "student,q1.policy\na,\"['\\d', 1if 1else 2]\"\n")
+    assert (points(book), list(recwarn)) == ({"a": 0}, [])
+
+
+@pytest.mark.parametrize("filler", [" ", "_", "start_"])
+def test_a_long_title_is_refused_at_once(tmp_path, filler):
+    started = time.monotonic()
+    with pytest.raises(dp_solver.Refusal, match="unknown"):
+        graded_sheet(tmp_path, f"student,q1{filler * 60_000}x\na,1\n")
+    assert time.monotonic() - started < 3

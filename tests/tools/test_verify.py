@@ -270,11 +270,6 @@ def test_a_guess_of_one_digit_gets_no_diagnosis(guess):
     assert dp_solver.verify("gridworld", {"start_value": guess}).diagnoses == []
 
 
-def test_a_zero_that_passes_by_the_scale_of_other_states_is_flagged():
-    result = dp_solver.verify(rows("a go T 1 0.4; b go T 1 500", 0.9), {"start_value": 0})
-    assert (result.verdict, codes(result.flags)) == ("pass", {"tolerance_uninformative"})
-
-
 def test_the_episodes_needed_would_pass_a_learner_that_is_on_target():
     needed = dp_solver.verify(LAKE, {"returns": [1]}).checks[0].episodes_needed
     assert verdict(LAKE, {"returns": {"successes": round(0.7402 * needed), "episodes": needed}}) == "pass"
@@ -316,12 +311,6 @@ def test_every_diagnosis_can_be_tried_on_every_kind_of_wrong_claim(mdp):
 
 def test_rounded_numbers_in_single_precision_pass():
     assert verdict("gridworld", {"values": SOLVED.value_array.round(2).astype(np.float32).tolist()}) == "pass"
-
-
-def test_a_table_that_passes_by_one_huge_value_is_flagged():
-    mdp = {"gamma": 0.9, "grid": {"rows": ["S..+", "...-"], "cells": {"+": {"exit": 1}, "-": {"exit": -1000}}}}
-    assert codes(dp_solver.verify(mdp, {"values": [0] * 7 + [-1000]}).flags) == {"tolerance_uninformative"}
-    assert dp_solver.verify(mdp, {"values": dp_solver.solve(mdp).values}).flags == []
 
 
 def test_the_reverse_mistakes_are_named():

@@ -1,20 +1,27 @@
 """A policy as people write it: actions, tied actions or chances, by state."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from dp_solver.answers.endings import idle_states, states_after_done
 from dp_solver.answers.policy import Policy
 from dp_solver.answers.tables import at_state, by_action, entries, find_action, find_name, read_number
 from dp_solver.forms.scalars import is_list, is_real
-from dp_solver.model.arrays import Ints
+from dp_solver.model.arrays import Bools, Ints
 from dp_solver.model.budget import checkpoint
 from dp_solver.model.mdp import MDP
 from dp_solver.model.names import ListedNames
-from dp_solver.model.refusal import MOST_PROBLEMS, Problem, refuse, refuse_any
+from dp_solver.model.refusal import MOST_PROBLEMS, Problem, Refusal, refuse, refuse_any
 from dp_solver.model.table import ROW_SUM_TOLERANCE
 from dp_solver.model.text import quote
+
+
+def _is_over(mdp: MDP) -> Bools:
+    """The states where no action is needed, since the episode has ended."""
+    return idle_states(mdp) | states_after_done(mdp)
 
 
 def _are_chances(mdp: MDP, state: int, row: Any) -> bool:
@@ -58,6 +65,8 @@ def _read_numbers(mdp: MDP, table: Any, where: str) -> Ints | None:
     if not (is_array or (is_long and set(map(type, table)) == {int})):
         return None
     table, acts = np.asarray(table), ~mdp.is_terminal
+    if (table[acts] < 0).any() and find_name(mdp.actions, -1) is None:
+        acts = acts & ~(_is_over(mdp) & (table == -1))
     keys, place = np.unique(table[acts], return_inverse=True)
 
     def spread(actions: Iterable[int | None]) -> Ints:
@@ -77,7 +86,8 @@ def _read_numbers(mdp: MDP, table: Any, where: str) -> Ints | None:
 
 
 def read_policy(mdp: MDP, table: Any, where: str) -> Policy:
-    """Entries for terminal states are ignored."""
+    """Entries for terminal states are ignored. So is one that is no action, such as -1, where an episode is over."""
+    is_over = cache(lambda: _is_over(mdp))
     lotteries: dict[int, dict[int, float]] = {}
     if (actions := _read_numbers(mdp, table, where)) is None:
         actions, known = np.full(mdp.n_states, -1, np.int32), dict[Any, int]()
@@ -91,11 +101,15 @@ def read_policy(mdp: MDP, table: Any, where: str) -> Policy:
                 continue
             checkpoint()
             place = at_state(mdp, state, where)
-            if isinstance(item, Mapping) or (is_list(item) and not isinstance(item, tuple)):
-                lotteries[state] = _read_lottery(mdp, state, item, place)
-            else:
-                actions[state] = find_action(mdp, item, place)
-                known[item if type(item) in (str, int) else None] = int(actions[state])
+            try:
+                if isinstance(item, Mapping) or (is_list(item) and not isinstance(item, tuple)):
+                    lotteries[state] = _read_lottery(mdp, state, item, place)
+                else:
+                    actions[state] = find_action(mdp, item, place)
+                    known[item if type(item) in (str, int) else None] = int(actions[state])
+            except Refusal:
+                if not is_over()[state]:
+                    raise
     choices = _choices_of(mdp, actions)
     is_illegal = (actions >= 0) & (choices[: mdp.n_states] < 0)
     illegal = [(state, int(actions[state])) for state in np.flatnonzero(is_illegal).tolist()]
@@ -118,10 +132,12 @@ def describe_illegal(mdp: MDP, where: str, state: int, action: int) -> Problem:
 
 
 def read_whole_policy(mdp: MDP, table: Any, where: str) -> Policy:
-    """A policy with a legal action in every state. A state with only one may be left out."""
+    """A policy with a legal action in every state. It may leave out those with only one, or that end episodes."""
     policy, process = read_policy(mdp, table, where), mdp.process
     refuse_any("invalid_argument", (describe_illegal(mdp, where, *pair) for pair in policy.illegal))
-    forced = policy.missing(process) & (np.diff(process.first) == 1)
+    forced = policy.missing(process)
+    if forced.any():
+        forced &= (np.diff(process.first) == 1) | np.append(_is_over(mdp), False)[: process.n_states]
     policy.choices[forced] = process.first[:-1][forced]
     if policy.weights is not None:
         policy.weights[policy.choices[forced]] = 1.0

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from dp_solver.model.text import quote
 _INFINITIES = ("inf", "infinity", "∞")
 _WORDS = {sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in _INFINITIES}
 _WORDS |= {"undefined": math.nan, "nan": math.nan}
+_DECIMAL = re.compile(r"[-+]?[0-9]{1,15}(\.[0-9]{0,17})?")
+_WHOLE_NUMBER = re.compile(r"[-+]?[0-9]+(\.0*)?")
 _SPELLINGS = {
     "↑": "↑ ^ u up n north 上",
     "↓": "↓ v d down s south 下",
@@ -44,10 +47,33 @@ def _as_name(key: Any) -> str:
     return ",".join(map(_as_name, key)) if isinstance(key, tuple) else str(key)
 
 
+def _spellings(name: str) -> Iterator[str]:
+    """As Python prints a tuple, then other ways to write its number: 1 may be named "+1" or "1.0"."""
+    yield name.strip("()[] ").replace(" ", "")
+    if _DECIMAL.fullmatch(name := name.strip().replace("−", "-")):
+        number = float(name) + 0.0
+        for form in (".0f", "") if number.is_integer() else ("",):
+            yield from (format(number, form), format(number, f"+{form}"))
+
+
 def find_name(names: Names, key: Any) -> int | None:
-    """A key may also be an integer, a tuple, or Python's way of printing one."""
+    """A key may also be a number, a tuple, or Python's way of printing one."""
     found = names.find(name := _as_name(key))
-    return names.find(name.strip("()[] ").replace(" ", "")) if found is None else found
+    if found is not None:
+        return found
+    return next((found for found in map(names.find, _spellings(name)) if found is not None), None)
+
+
+def find_state(mdp: MDP, key: Any) -> int | None:
+    """By name. On a board, states that are named by number also go by row and column, and the reverse."""
+    key = tuple(key) if is_list(key) else key
+    if (state := find_name(mdp.states, key)) is not None or not (layout := layout_of(mdp)):
+        return state
+    cell = _cell_at(layout, key)
+    # Programs number a board's cells by rows. With walls it is open whether those count.
+    if cell is None and layout.state_at.size == mdp.n_states:
+        cell = NumberedNames(range(mdp.n_states)).find(str(key))
+    return None if cell is None or layout.state_at.flat[cell] < 0 else int(layout.state_at.flat[cell])
 
 
 def _is_board(table: Any, layout: Layout) -> bool:
@@ -64,16 +90,12 @@ def _wrong_length(mdp: MDP, table: Any, where: str) -> Refusal:
 
 def _by_name(mdp: MDP, table: Mapping[Any, Any], where: str) -> Iterator[tuple[int, Any]]:
     unknown, seen, layout = [], set(), layout_of(mdp)
-    # Programs number a board's cells by rows. With walls it is open whether those count.
-    cells = NumberedNames(range(mdp.n_states if layout and layout.state_at.size == mdp.n_states else 0))
     for count, (key, item) in enumerate(table.items()):
         if not count % 4096:
             checkpoint()
-        state = find_name(mdp.states, key)
-        if state is None and layout and (cell := cells.find(str(key))) is not None:
-            state = int(layout.state_at.flat[cell])
-        if state is None:
-            if not (layout and item in (None, 0, "#", "") and _is_wall(layout, key)):
+        if (state := find_state(mdp, key)) is None:
+            is_blank = item is None or (isinstance(item, str | Real) and item in (0, "#", ""))
+            if not (layout and is_blank and _cell_at(layout, key) is not None):
                 unknown.append(key)
         elif state in seen:
             raise refuse(
@@ -85,8 +107,9 @@ def _by_name(mdp: MDP, table: Mapping[Any, Any], where: str) -> Iterator[tuple[i
     refuse_any("invalid_argument", (unknown_state(mdp.states, key, where) for key in unknown))
 
 
-def _is_wall(layout: Layout, key: Any) -> bool:
-    return find_name(ProductNames(dict(zip(layout.titles, layout.ticks, strict=True))), key) is not None
+def _cell_at(layout: Layout, key: Any) -> int | None:
+    """The place of a row and column, wall or not."""
+    return find_name(ProductNames(dict(zip(layout.titles, layout.ticks, strict=True))), key)
 
 
 def entries(mdp: MDP, table: Any, where: str) -> Iterator[tuple[int, Any]]:
@@ -172,13 +195,15 @@ def find_action(mdp: MDP, key: Any, where: str) -> int:
     names = [mdp.actions[action] for action in range(min(mdp.n_actions, 1000))]
     is_number = text.isascii() and text.isdigit() and len(text) < 9 and int(text) < mdp.n_actions
     # Where names are numbers too, a number that is no name is a mistake.
-    if is_number and not any(name.lstrip("-").isdigit() for name in names):
+    if is_number and not any(map(_WHOLE_NUMBER.fullmatch, names)):
         return int(text)
     spellings = ([name.lower(), *_SPELLINGS.get(arrow_of(mdp, a) or "", "").split()] for a, name in enumerate(names))
     matches = [action for action, words in enumerate(spellings) if text in words]
     if len(matches) == 1:
         return matches[0]
-    raise refuse("invalid_argument", where, f"There is no action {quote(key)}.", mdp.actions.hint(str(key)))
+    # A number that is spelt nearly the same is another number, as often as not the opposite one.
+    hint = f"Use one of {mdp.actions.first_few(6)}." if _DECIMAL.fullmatch(text) else mdp.actions.hint(str(key))
+    raise refuse("invalid_argument", where, f"There is no action {quote(key)}.", hint)
 
 
 def _by_state_and_action(mdp: MDP, table: Any, where: str) -> Any:
@@ -207,6 +232,7 @@ def read_q_values(mdp: MDP, table: Any, where: str) -> Numbers:
     values, given = np.zeros(process.n_choices + 1), np.zeros(process.n_choices + 1, np.bool_)
     for state, row in entries(mdp, table, where):
         if row is not None and not mdp.is_terminal[state]:
+            checkpoint()
             place = at_state(mdp, state, where)
             for choice, item in by_action(mdp, state, row, place):
                 values[choice], given[choice] = read_number(item, place), True

@@ -62,6 +62,13 @@ class Check(Record):
     episodes_needed: int | None = None
 
 
+class TooClose(Exception):
+    """The reference's own bound leaves the verdict open. `check` is what to say if it cannot be sharpened."""
+
+    def __init__(self, check: Check) -> None:
+        self.check = check
+
+
 def overall(verdicts: Iterable[Verdict]) -> Verdict:
     found = set(verdicts)
     return "fail" if "fail" in found else "inconclusive" if "inconclusive" in found else "pass"

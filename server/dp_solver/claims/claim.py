@@ -1,5 +1,6 @@
 """A claim as it is written, and as it is read against a model."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args
 
@@ -14,11 +15,12 @@ from dp_solver.forms.document import LIST, OBJECT, by_shape
 from dp_solver.forms.scalars import Boolean, Count, Number, Positive, Strict, between, is_list
 from dp_solver.model.arrays import Floats, sums_by
 from dp_solver.model.mdp import MAX_HORIZON, MDP
-from dp_solver.model.refusal import refuse
+from dp_solver.model.refusal import Problem, refuse
 
 Kind = Literal["start_value", "values", "q_values", "policy", "sweeps", "iterations", "returns"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 NUMERIC = ("start_value", "values", "q_values")
+TABLES = ("values", "q_values", "policy")
 Source = Literal["q_learning", "sarsa", "monte_carlo", "critic"]
 Scope = Literal["all", "given", "reachable"]
 
@@ -69,14 +71,63 @@ class Standard(Strict):
     """How strictly a claim is judged."""
 
     tolerance: Annotated[Number, *between(ge=0, le=1e200)] | None = None
-    """Absolute. Default: 1e-4 relative, or correct rounding to three digits."""
+    """Absolute. Default: 1e-4 of each entry, or correct rounding."""
     decimals: Annotated[Count, Field(le=300)] | None = None
     """The decimals that the answer was rounded to."""
     scope: Scope | None = None
     """all (default): a missing state fails. given: only those listed. reachable: only those reached from the start."""
+    entries: Annotated[list[Any], Field(min_length=1)] | None = None
+    """The states, or [state, action] pairs, that were asked for. Only these are judged."""
     confidence: Annotated[Number, *between(ge=0.5, lt=1)] = 0.99
     margin: Annotated[Number, *between(gt=0, le=1000)] = 0.1
-    """For sampled claims: the allowed error, as a fraction of the target."""
+    """For returns, learned tables or a policy: the allowed error, as a share of the target."""
+
+    @property
+    def has_margin(self) -> bool:
+        return "margin" in self.model_fields_set
+
+    @property
+    def half_unit(self) -> float | None:
+        return None if self.decimals is None else 0.5 * 10.0**-self.decimals
+
+    @property
+    def fixed(self) -> float | None:
+        """The tolerance that was asked of computed numbers, if one was. Where two were, the wider."""
+        return max((each for each in (self.tolerance, self.half_unit) if each is not None), default=None)
+
+    def allowed_of(self, size: float) -> float:
+        """For what is held to a margin. A tolerance takes the margin's place, and where both were given, the wider."""
+        if self.tolerance is None:
+            return self.margin * size
+        return max(self.tolerance, self.margin * size if self.has_margin else 0.0)
+
+    @property
+    def margin_words(self) -> str:
+        words = [] if self.tolerance is None else [f"the tolerance of {self.tolerance:g}"]
+        if self.has_margin or not words:
+            words.append(f"the margin of {100 * self.margin:.10g}%")
+        return " or ".join(words)
+
+    def without_effect(self, kinds: Collection[Kind], is_learned: bool) -> list[Problem]:
+        """The settings that were given, and can have no effect on these kinds of claim."""
+        bears_on = {
+            "tolerance": (*NUMERIC, "policy", "returns"),
+            "decimals": NUMERIC,
+            "scope": TABLES,
+            "entries": TABLES,
+            "confidence": ("returns",),
+            "margin": ("policy", "returns", *(NUMERIC if is_learned else ())),
+        }
+        problems = []
+        for key, judged in bears_on.items():
+            if key in self.model_fields_set and getattr(self, key) is not None and not set(judged) & set(kinds):
+                what = f"It has no effect on {', '.join(kinds)}: it is for {', '.join(judged)}."
+                for_numbers = key == "margin" and set(NUMERIC) & set(kinds)
+                mend = 'Give "tolerance", or "source" if the numbers were learned.' if for_numbers else "Leave it out."
+                problems.append(Problem(key, what, mend))
+        if self.entries is not None and self.scope in ("all", "reachable"):
+            problems.append(Problem("scope", "It has no effect: entries says what is judged.", "Leave out one."))
+        return problems
 
 
 @dataclass(frozen=True)
@@ -130,12 +181,12 @@ def _read_returns(mdp: MDP, given: Returns | list[float]) -> Sample:
 
 
 def _is_by_action(mdp: MDP, visits: Any) -> bool:
-    if not isinstance(visits, dict) and not is_list(visits):
+    if not isinstance(visits, Mapping) and not is_list(visits):
         return False
-    rows = [row for row in (visits.values() if isinstance(visits, dict) else visits) if row is not None][:1]
-    if rows and is_list(rows[0]) and not isinstance(visits, dict) and len(visits) != mdp.n_states:
+    rows = [row for row in (visits.values() if isinstance(visits, Mapping) else visits) if row is not None][:1]
+    if rows and is_list(rows[0]) and not isinstance(visits, Mapping) and len(visits) != mdp.n_states:
         rows = [cell for row in visits if is_list(row) for cell in row if cell is not None][:1]
-    return bool(rows) and (isinstance(rows[0], dict) or is_list(rows[0]))
+    return bool(rows) and (isinstance(rows[0], Mapping) or is_list(rows[0]))
 
 
 def _read_visits(mdp: MDP, claim: Claim) -> tuple[Floats | None, Floats | None]:
@@ -145,6 +196,8 @@ def _read_visits(mdp: MDP, claim: Claim) -> tuple[Floats | None, Floats | None]:
         raise refuse(
             "invalid_argument", "claim.visits", "It weights a learned table.", 'Add "source", such as "q_learning".'
         )
+    if claim.values is None and claim.q_values is None:
+        raise refuse("invalid_argument", "claim.visits", "It weights values or q_values.", "Leave it out.")
     by_action = _is_by_action(mdp, claim.visits)
     counts = (read_q_values if by_action else read_values)(mdp, claim.visits, "claim.visits").values
     if not ((counts >= 0) & (counts < 1e100)).all():

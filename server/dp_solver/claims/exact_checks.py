@@ -3,13 +3,12 @@
 import numpy as np
 
 from dp_solver.answers.tables import Numbers
-from dp_solver.claims.check import MOST_WORST, Check, Entry, Verdict, as_value
+from dp_solver.claims.check import MOST_WORST, Check, Entry, TooClose, Verdict, as_value
 from dp_solver.claims.claim import Kind, Stated
-from dp_solver.claims.numbers import distance
 from dp_solver.claims.reference import Reference
-from dp_solver.engine.backup import q_values
+from dp_solver.claims.ruler import Ruler, residuals
 from dp_solver.engine.run import AS_ASKED
-from dp_solver.model.arrays import Bools, Floats, Ints, sums_by
+from dp_solver.model.arrays import Bools, Floats
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import refuse
 from dp_solver.model.text import shorten
@@ -41,7 +40,7 @@ def worst_entries(mdp: MDP, kind: Kind, places: list[int], claimed: Floats, true
             **place_of(mdp, kind, place),
             claimed=as_value(claimed[place]),
             true=as_value(true[place]),
-            error=as_value(gap[place]),
+            error=None if np.isnan(true[place]) else as_value(gap[place]),
         )
         for place in places
     ]
@@ -51,13 +50,21 @@ def names_of(mdp: MDP, kind: Kind, which: Bools) -> list[str]:
     return [" / ".join(place_of(mdp, kind, place).values()) for place in np.flatnonzero(which)[:MOST_WORST].tolist()]
 
 
-def missing_notes(missing: Bools) -> list[str]:
-    return [f'{missing.sum():,} missing ("scope": "given" checks only those listed).'] if missing.any() else []
+def missing_notes(reference: Reference, missing: Bools) -> list[str]:
+    hint = "" if reference.asked else ' ("entries" lists the ones that were asked for)'
+    return [f"{missing.sum():,} missing{hint}."] if missing.any() else []
 
 
 def true_numbers(reference: Reference, kind: Kind) -> Floats:
     found = reference.answer
     return np.array([found.start_value]) if kind == "start_value" else found.q if kind == "q_values" else found.values
+
+
+def noise_of(reference: Reference, kind: Kind) -> Floats:
+    found = reference.answer
+    if kind == "start_value":
+        return np.array([found.start_noise])
+    return found.q_noise if kind == "q_values" else found.value_noise
 
 
 def claimed_numbers(stated: Stated, kind: Kind) -> Numbers:
@@ -72,34 +79,44 @@ def in_scope(reference: Reference, stated: Stated, kind: Kind) -> tuple[Bools, B
     given = claimed_numbers(stated, kind).given
     if kind == "start_value":
         return given, given
+    if kind == "q_values" and reference.asked:
+        return reference.asked.choices, given
     required, counts = reference.scope_of(stated)
     state = reference.mdp.process.owner if kind == "q_values" else slice(None)
     return required[state], given & counts[state]
 
 
-def check_numbers(reference: Reference, stated: Stated, kind: Kind) -> Check:
-    mdp, found = reference.mdp, reference.answer
+def ruler_of(reference: Reference, stated: Stated, kind: Kind) -> Ruler:
     claimed, true = claimed_numbers(stated, kind).values, true_numbers(reference, kind)
-    required, judged = in_scope(reference, stated, kind)
-    gap, allowed = distance(claimed, true), reference.ruler.allowed(claimed, true)
-    noise = np.where(np.isfinite(true), found.noise, 0.0)
-    # An undefined total is cautious: the state may have a value that could not be proven.
-    unknown = np.isnan(true) & ~np.isnan(claimed) if found.solution.guarantee != "none" else judged
-    wrong = judged & ~unknown & (gap > allowed + noise)
-    unsure = judged & ~wrong & (unknown | (gap + noise > allowed))
-    missing, count = required & ~judged, int(judged.sum())
-    says_something = count > 0 if kind != "values" else (judged & ~mdp.is_terminal).any() or mdp.is_terminal.all()
+    if kind != "start_value" and (is_over := reference.is_after_done).any():
+        # Programs differ on whether the state after `done` is worth 0, or what its own rows would earn.
+        is_over = is_over[reference.mdp.process.owner] if kind == "q_values" else is_over
+        true = np.where(is_over & (claimed == 0), 0.0, true)
+    return Ruler(reference, kind, claimed, in_scope(reference, stated, kind)[1], true, noise_of(reference, kind))
+
+
+def check_numbers(reference: Reference, stated: Stated, kind: Kind) -> Check:
+    mdp, (required, judged) = reference.mdp, in_scope(reference, stated, kind)
+    ruler = ruler_of(reference, stated, kind)
+    claimed, true, gap, allowed, wrong = ruler.claimed, ruler.true, ruler.gap, ruler.allowed, ruler.wrong
+    known = judged & ~np.isnan(true)
+    unsure, missing, count = ruler.too_close | (judged & ~known), required & ~judged, int(judged.sum())
+    only_terminals = kind == "values" and not (judged & ~mdp.is_terminal).any()
+    says_something = count > 0 and (not only_terminals or reference.asked is not None or mdp.is_terminal.all())
 
     verdict: Verdict = (
         "fail" if wrong.any() or missing.any() else "inconclusive" if unsure.any() or not says_something else "pass"
     )
-    worst = largest(gap - allowed, wrong if wrong.any() else judged)[: MOST_WORST if verdict != "pass" else 1]
+    worst = largest(gap - allowed, wrong if wrong.any() else unsure if unsure.any() else judged)[
+        : MOST_WORST if verdict != "pass" else 1
+    ]
     notes = [f"{wrong.sum():,} of {count:,} wrong."] if wrong.any() else []
     if kind == "values" and wrong.any() and mdp.is_terminal[wrong].all():
         notes.append("All are terminal states, each of which holds the value that the model gives it.")
-    notes += missing_notes(missing)
+    notes += missing_notes(reference, missing)
     if verdict == "inconclusive":
-        notes = ["The true value is not known well enough to judge it." if says_something else "It lists nothing."]
+        why = "is not known well enough" if ruler.too_close.any() else "is not determined, so there is none"
+        notes = [f"The true value {why} to judge it by." if says_something else "It lists nothing."]
     check = Check(
         claim=kind,
         verdict=verdict,
@@ -109,39 +126,17 @@ def check_numbers(reference: Reference, stated: Stated, kind: Kind) -> Check:
         required=int(required.sum()) or count,
         worst=worst_entries(mdp, kind, worst, claimed, true, gap),
         wrong=int(wrong.sum()),
-        max_error=as_value(gap.max(where=judged, initial=0.0)),
+        max_error=as_value(gap.max(where=known, initial=0.0)),
     )
     if missing.any():
         check.missing = names_of(mdp, kind, missing)
     if kind == "values" and (judged | reference.is_idle).all() and mdp.horizon is None and mdp.criterion == "total":
-        check.residual = as_value(_residual(reference, claimed))
+        check.residual = as_value(residuals(reference, kind, claimed).max())
         if mdp.gamma == 1:
             check.message += " At γ = 1 a small residual proves nothing, and the verdict does not rest on it."
+    if verdict == "inconclusive" and ruler.too_close.any():
+        raise TooClose(check)
     return check
-
-
-def best_by_state(first: Ints, q: Floats) -> Floats:
-    """Each state's largest Q, or 0 where it has no choice."""
-    best = np.zeros(len(first) - 1)
-    acts = first[1:] > first[:-1]
-    best[acts] = np.maximum.reduceat(q, first[:-1][acts]) if len(q) else 0.0
-    return best
-
-
-def _residual(reference: Reference, claimed: Floats) -> float:
-    mdp, question = reference.mdp, reference.question
-    process, values = mdp.process, mdp.process_values(claimed)
-    with np.errstate(invalid="ignore", over="ignore"):
-        q = q_values(process, values)
-        if question.policy is not None:
-            chances = reference.answer.policy.chances(process, question.exploration)
-            backed_up = sums_by(process.owner, np.where(chances > 0, chances * q, 0.0), process.n_states)
-        else:
-            backed_up = best_by_state(process.first, q)
-            if question.exploration:
-                mean = np.bincount(process.owner, q, process.n_states) / np.maximum(np.diff(process.first), 1)
-                backed_up += question.exploration * (mean - backed_up)
-    return float(distance(backed_up, values).max())
 
 
 def check_count(reference: Reference, stated: Stated, kind: Kind) -> Check:

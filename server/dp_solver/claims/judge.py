@@ -1,20 +1,25 @@
 """One check for each kind of claim that was made."""
 
+import math
+
 import numpy as np
 
-from dp_solver.claims.check import Check
-from dp_solver.claims.claim import NUMERIC, Kind, Stated
+from dp_solver.claims.check import Check, TooClose
+from dp_solver.claims.claim import NUMERIC, TABLES, Kind, Stated
 from dp_solver.claims.exact_checks import check_count, check_numbers
 from dp_solver.claims.learned import check_learned
-from dp_solver.claims.policy_check import check_policy
+from dp_solver.claims.policy_check import check_policy, is_held_to_margin
 from dp_solver.claims.reference import Reference
-from dp_solver.claims.returns import check_returns, ties_are_open
-from dp_solver.model.budget import OutOfTime
+from dp_solver.claims.returns import check_returns
+from dp_solver.claims.truth import reserve_copies
+from dp_solver.model.budget import OutOfTime, checkpoint
+
+_OUT_OF_TIME = "The time ran out. Raise time_limit."
 
 
-def _check(reference: Reference, stated: Stated, kind: Kind) -> Check:
-    if kind == "returns" and stated.returns:
-        return check_returns(reference, stated.returns, names_policy=stated.policy is not None)
+def _check(reference: Reference, stated: Stated, kind: Kind, policy_passed: bool) -> Check:
+    if kind == "returns":
+        return check_returns(reference, stated, policy_passed)
     if kind == "policy" and stated.policy:
         return check_policy(reference, stated, stated.policy)
     if kind in ("sweeps", "iterations"):
@@ -24,33 +29,56 @@ def _check(reference: Reference, stated: Stated, kind: Kind) -> Check:
     return check_learned(reference, stated, kind)
 
 
-def _undecided(kind: Kind, message: str) -> Check:
+def undecided(kind: Kind, message: str) -> Check:
     return Check(claim=kind, verdict="inconclusive", message=message, tolerance=0.0, checked=0, required=1, worst=[])
 
 
-def _decide(reference: Reference, stated: Stated, kind: Kind) -> Check:
-    solution = reference.answer.solution
-    if solution.guarantee == "none":
-        return _undecided(kind, "With γ above 1 and no horizon there is no true value.")
-    if solution.stopped_by == "time_limit" and reference.question.recipe is not None:
-        return _undecided(kind, "The time ran out before the target's run ended.")
+def _is_judged_from_start(reference: Reference, stated: Stated, kind: Kind) -> bool:
+    if kind == "policy":
+        return is_held_to_margin(reference, stated)
+    return kind == "returns" or (kind in NUMERIC and stated.source is not None)
+
+
+def _why_no_target(reference: Reference, stated: Stated, kind: Kind) -> str | None:
+    found = reference.answer
+    if found.solution.guarantee == "none":
+        return "With γ above 1 and no horizon there is no true value."
+    if found.solution.stopped_by == "time_limit" and reference.question.recipe is not None:
+        return "The time ran out before the target's run ended."
+    # The returns of a policy that was given can be worked out whether or not it has a total.
+    rests_on_optimum = reference.optimum is not None or (
+        reference.question.policy is None and _is_judged_from_start(reference, stated, kind)
+    )
+    optimum = reference.optimum or (found.proven if kind == "returns" else found)
+    by_entries = reference.asked is not None and kind in TABLES and reference.optimum is None
+    if rests_on_optimum and not by_entries and math.isnan(optimum.start_value):
+        return "The best total from the start is not determined, so there is nothing to judge it by."
+    return None
+
+
+def _decide(reference: Reference, stated: Stated, kind: Kind, policy_passed: bool) -> Check:
+    if why := _why_no_target(reference, stated, kind):
+        return undecided(kind, why)
+    check = undecided(kind, _OUT_OF_TIME)
     try:
-        check = _check(reference, stated, kind)
-        could_sharpen = stated.source is None and kind in (*NUMERIC, "policy")
-        if check.verdict == "inconclusive" and could_sharpen and reference.tightened is not reference:
-            return _check(reference.tightened, stated, kind)
+        checkpoint()
+        from_start = _is_judged_from_start(reference, stated, kind)
+        reserve_copies(reference.mdp, 2 if from_start or kind == "policy" else 1 if kind == "q_values" else 0.5)
+        against: Reference | None = reference.knowing_start if from_start else reference
+        while against is not None:
+            try:
+                return _check(against, stated, kind, policy_passed)
+            except TooClose as doubt:
+                check = doubt.check
+            against = against.sharper
     except OutOfTime:
-        return _undecided(kind, "The time ran out. Raise time_limit.")
+        check.message = _OUT_OF_TIME
     return check
 
 
 def judge(reference: Reference, stated: Stated) -> list[Check]:
     checks: dict[Kind, Check] = {}
     for kind in stated.kinds:
-        against = reference
-        if kind == "returns" and stated.policy and stated.source is None and checks["policy"].verdict == "pass":
-            # Optimal policies can log different returns, and the claim says which one it means.
-            against = reference.following(stated.policy) if ties_are_open(reference) else reference
         with np.errstate(all="ignore"):
-            checks[kind] = _decide(against, stated, kind)
+            checks[kind] = _decide(reference, stated, kind, "policy" in checks and checks["policy"].verdict == "pass")
     return list(checks.values())

@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from dp_solver.answers.question import Question
-from dp_solver.answers.solving import answer
-from dp_solver.answers.tuned import Effort
-from dp_solver.claims.check import Check, Verdict, as_value
+from dp_solver.claims.check import Check, TooClose, Verdict, as_value, overall
 from dp_solver.claims.claim import Kind, Stated
 from dp_solver.claims.exact_checks import (
     claimed_numbers,
@@ -13,14 +10,16 @@ from dp_solver.claims.exact_checks import (
     largest,
     missing_notes,
     names_of,
+    noise_of,
     true_numbers,
     worst_entries,
 )
-from dp_solver.claims.numbers import distance
-from dp_solver.claims.policy_check import earnings_of, losses, one_step_gap
+from dp_solver.claims.numbers import distance, sizes_of
+from dp_solver.claims.policy_check import earnings_of, one_step_gap
 from dp_solver.claims.reference import Reference
-from dp_solver.claims.weighing import NOISE_IN_MARGINS, Weighing, greedy_policy, own_policy
-from dp_solver.model.arrays import sums_by
+from dp_solver.claims.truth import Truth
+from dp_solver.claims.weighing import LARGE, NOISE_IN_MARGINS, Weighing, greedy_policy, own_policy
+from dp_solver.model.arrays import Floats, sums_by
 
 _FEWEST_VISITS = 30
 
@@ -33,36 +32,61 @@ def _too_little_data(reference: Reference, stated: Stated, kind: Kind, weighing:
         return True
     seen = sums_by(mdp.process.owner, weighing.places, mdp.n_states) > 0 if kind == "q_values" else weighing.places
     covers_start = mdp.at_start((seen | reference.is_idle).astype(np.float64)) >= 0.5
-    return not (seen.any() and (covers_start or reference.standard.scope == "given"))
+    return not (seen.any() and (covers_start or reference.standard.scope == "given" or reference.asked is not None))
+
+
+def allowed_error(reference: Reference, weighing: Weighing, true: Floats) -> float:
+    standard, size = reference.standard, weighing.size(true)
+    is_zero = size <= 1e-9 * reference.stand_in_size and size <= reference.answer.error
+    return standard.allowed_of(reference.stand_in_size if is_zero else size) + (standard.half_unit or 0.0)
+
+
+def _is_constant(reference: Reference, stated: Stated, kind: Kind, weighing: Weighing) -> bool:
+    """Whether it holds one number for entries that differ. Where they lie close together, one is near them all."""
+    numbers, true = claimed_numbers(stated, kind), true_numbers(reference, kind)
+    if kind == "start_value":
+        return False
+    needed = reference.needs_entry[reference.mdp.process.owner] if kind == "q_values" else reference.needs_entry
+    ordinary = numbers.given & needed & np.isfinite(true) & (sizes_of(true) <= LARGE * weighing.size(true))
+    claimed, true_ones = numbers.values[ordinary], true[ordinary]
+    is_one_number = len(claimed) > 1 and (claimed == claimed[0]).all()
+    differ = is_one_number and np.ptp(true_ones) > allowed_error(reference, weighing, true)
+    return bool(differ) or weighing.is_flat(true)
 
 
 def _excuse(reference: Reference, stated: Stated, kind: Kind, weighing: Weighing) -> str | None:
     """Why a table that misses the margin may still be a correct learner's."""
-    mdp, margin, true = reference.mdp, reference.standard.margin, true_numbers(reference, kind)
-    if kind != "start_value" and weighing.is_noise_around(true, margin):
+    mdp, true = reference.mdp, true_numbers(reference, kind)
+    if kind != "start_value" and weighing.is_noise_around(true, allowed_error(reference, weighing, true)):
         return "It scatters around the target as noise does. Train longer, with a smaller step size."
     if kind != "q_values" or reference.question.policy is not None:
         return None
-    question = Question(policy=own_policy(mdp, stated), exploration=reference.question.exploration)
-    own, found = answer(mdp, question, Effort(rough=True)), reference.answer
+    own, found = Truth.earned(mdp, own_policy(mdp, stated), reference.question.exploration), reference.answer
     # A bug that leaves the learner with a poor policy can leave it with that policy's values too.
-    if not abs(own.start_value - found.start_value) <= reference.margin_at_start:
+    if not abs(own.start_value - found.start_value) <= reference.allowed_at_start:
         return None
     own_path = Weighing.along_own_path(reference, stated)
     rivals = [true, own.q] if stated.source == "sarsa" else [true]
-    if any(own_path.size(values) > 0 and own_path.is_noise_around(values, margin) for values in rivals):
+    rivals = [values for values in rivals if own_path.size(values) > 0]
+    if any(own_path.is_noise_around(values, allowed_error(reference, own_path, values)) for values in rivals):
         return "It is right along its own policy's path, but has not yet found the target's. Explore or train more."
     return None
 
 
-def _judge(reference: Reference, stated: Stated, kind: Kind, weighing: Weighing, allowed: float) -> tuple[Verdict, str]:
-    true, noise = true_numbers(reference, kind), reference.answer.noise
-    if _too_little_data(reference, stated, kind, weighing) or np.isnan(true[weighing.places]).any():
-        return "inconclusive", "There is too little data, or no true value, to judge it by."
+def _noise(reference: Reference, kind: Kind, weighing: Weighing) -> float:
+    return float(weighing.weights @ noise_of(reference, kind)[weighing.places])
+
+
+def _judge(reference: Reference, stated: Stated, kind: Kind, weighing: Weighing) -> tuple[Verdict, str]:
+    true, noise = true_numbers(reference, kind), _noise(reference, kind, weighing)
     weights = "where the target policy goes" if stated.state_visits is None else "visits"
-    subject = "Its error" if kind == "start_value" else f"Its error, weighted by {weights},"
-    error, margin = weighing.error(true), f"the margin of {reference.standard.margin:.0%}"
+    is_plain = kind == "start_value" or (reference.asked is not None and stated.state_visits is None)
+    subject = "Its error" if is_plain else f"Its error, weighted by {weights},"
+    error, allowed = weighing.error(true), allowed_error(reference, weighing, true)
+    margin = reference.standard.margin_words
     if error + noise <= allowed:
+        if _is_constant(reference, stated, kind, weighing):
+            return "inconclusive", f"{subject} is within {margin}, but it does not tell good entries from bad ones."
         return "pass", f"{subject} is within {margin}."
     message = f"{subject} is beyond {margin}."
     if stated.source in ("monte_carlo", "critic") and reference.question.policy is None:
@@ -75,6 +99,17 @@ def _judge(reference: Reference, stated: Stated, kind: Kind, weighing: Weighing,
     return ("inconclusive", f"{message} {excuse}") if excuse else ("fail", message)
 
 
+def _judge_parts(reference: Reference, stated: Stated, kind: Kind, whole: Weighing) -> tuple[Verdict, str, Weighing]:
+    """The worst verdict on any part, with that part."""
+    true = true_numbers(reference, kind)
+    if _too_little_data(reference, stated, kind, whole) or np.isnan(true[whole.places]).any():
+        return "inconclusive", "There is too little data, or no true value, to judge it by.", whole
+    parts = whole.parts(true, noise_of(reference, kind))
+    judged = [(*_judge(reference, stated, kind, part), part) for part in parts]
+    worst = overall(verdict for verdict, _, _ in judged)
+    return next(each for each in reversed(judged) if each[0] == worst)
+
+
 def _add_greedy_earnings(reference: Reference, stated: Stated, check: Check) -> None:
     """A table can be right where it is weighed, and still rank a bad action first."""
     mdp, found, numbers = reference.mdp, reference.answer.proven, claimed_numbers(stated, "q_values")
@@ -83,13 +118,13 @@ def _add_greedy_earnings(reference: Reference, stated: Stated, check: Check) -> 
     check.earns = as_value(mdp.at_start(earned.values))
     if reference.question.policy is not None:
         return
-    check.loss = as_value(loss := mdp.at_start(losses(found, earned)))
-    if check.verdict != "pass" or not loss > reference.margin_at_start:
+    check.loss = as_value(loss := mdp.at_start(earned.losses))
+    if check.verdict != "pass" or reference.asked is not None or not loss > reference.allowed_at_start:
         return
     check.message += " Yet its greedy policy loses more than that."
     # At γ = 1 even the true table's greedy policy can idle, by breaking ties badly.
     errs = one_step_gap(found, policy)[reference.reached_by(policy)].any()
-    if errs and loss > NOISE_IN_MARGINS * reference.margin_at_start:
+    if errs and loss > NOISE_IN_MARGINS * reference.allowed_at_start:
         check.verdict = "inconclusive"
         check.message += " It ranks poor actions first, as an untrained table does. Explore or train more."
 
@@ -97,14 +132,13 @@ def _add_greedy_earnings(reference: Reference, stated: Stated, check: Check) -> 
 def check_learned(reference: Reference, stated: Stated, kind: Kind) -> Check:
     mdp, standard = reference.mdp, reference.standard
     numbers, true = claimed_numbers(stated, kind), true_numbers(reference, kind)
-    weighing = Weighing.of(reference, stated, kind)
-    allowed = standard.margin * (weighing.size(true) or reference.answer.scale)
-    verdict, message = _judge(reference, stated, kind, weighing, allowed)
-    must_be_whole = standard.scope in ("all", "reachable")
+    verdict, message, weighing = _judge_parts(reference, stated, kind, Weighing.of(reference, stated, kind))
+    allowed = allowed_error(reference, weighing, true)
+    must_be_whole = standard.scope in ("all", "reachable") or reference.asked is not None
     required = in_scope(reference, stated, kind)[0] if must_be_whole else weighing.places
     missing = required & ~numbers.given
     if must_be_whole and missing.any():
-        verdict, message = "fail", " ".join([*missing_notes(missing), message])
+        verdict, message = "fail", " ".join([*missing_notes(reference, missing), message])
 
     gap, score = distance(numbers.values, true), np.zeros(len(true))
     score[weighing.places] = weighing.weights * gap[weighing.places]
@@ -117,10 +151,12 @@ def check_learned(reference: Reference, stated: Stated, kind: Kind) -> Check:
         required=int(required.sum()),
         worst=worst_entries(mdp, kind, largest(score, weighing.places & numbers.given), numbers.values, true, gap),
         weighted_error=as_value(weighing.error(true)),
-        max_error=as_value(gap.max(where=numbers.given, initial=0.0)),
+        max_error=as_value(gap.max(where=numbers.given & ~np.isnan(true), initial=0.0)),
     )
     if missing.any():
         check.missing = names_of(mdp, kind, missing)
+    if verdict == "inconclusive" and abs(weighing.error(true) - allowed) < _noise(reference, kind, weighing):
+        raise TooClose(check)
     if kind == "q_values":
         _add_greedy_earnings(reference, stated, check)
     return check

@@ -1,23 +1,16 @@
-"""When a claimed number counts as the true one."""
-
-import math
-from dataclasses import dataclass
+"""Arithmetic on claimed numbers, which may be rounded, infinite or undefined."""
 
 import numpy as np
 
-from dp_solver.claims.claim import Standard
 from dp_solver.model.arrays import Bools, Floats
 
-_RELATIVE, _OF_SCALE = 1e-4, 1e-6
-# Beyond this many more decimals, half a unit is less than the share of scale that is allowed anyway.
-_FINER_ROUNDINGS = 4
 
-
-def is_multiple(numbers: Floats, decimals: int) -> Bools:
+def is_multiple(numbers: Floats, decimals: int | Floats) -> Bools:
     """Whether each shows no more than these decimals, as a double or as a float32."""
     units = numbers * 10.0**decimals
     nearest = np.rint(units)
-    close: Bools = (np.abs(units - nearest) < 1e-9) | ((nearest / 10.0**decimals).astype(np.float32) == numbers)
+    is_single = (nearest / 10.0**decimals).astype(np.float32) == numbers
+    close: Bools = (np.abs(units - nearest) <= 1e-9 + 1e-15 * np.abs(units)) | is_single
     return close
 
 
@@ -30,33 +23,12 @@ def distance(claimed: Floats, true: Floats) -> Floats:
     return gap
 
 
-@dataclass(frozen=True)
-class Ruler:
-    standard: Standard
-    # The largest finite |true value|.
-    scale: float
+def sizes_of(numbers: Floats) -> Floats:
+    """Magnitudes, with 0 for what is not finite."""
+    return np.where(np.isfinite(numbers), np.abs(numbers), 0.0)
 
-    @property
-    def fixed(self) -> float | None:
-        """The tolerance that was asked for, if one was. Where two were, the wider."""
-        standard = self.standard
-        asked = [standard.tolerance, None if standard.decimals is None else 0.5 * 10.0**-standard.decimals]
-        return max((tolerance for tolerance in asked if tolerance is not None), default=None)
 
-    def allowed(self, claimed: Floats, true: Floats) -> Floats:
-        """For each entry. The last factor and term let a number on the boundary pass although doubles round."""
-        size = np.where(np.isfinite(true), np.abs(true), 0.0)
-        if (fixed := self.fixed) is not None:
-            return fixed * (1 + 1e-9) + 1e-15 * size
-        allowed = _RELATIVE * size + _OF_SCALE * self.scale
-        if self.scale > 1e-290:
-            coarsest = 2 - math.floor(math.log10(self.scale * (1 + 1e-9)))
-            with np.errstate(invalid="ignore", over="ignore"):
-                for decimals in reversed(range(coarsest, coarsest + _FINER_ROUNDINGS)):
-                    if not (rounded := is_multiple(claimed, decimals)).any():
-                        break
-                    allowed = np.maximum(allowed, rounded * (0.5 * 10.0**-decimals))
-        return allowed * (1 + 1e-9) + (0.0 if self.scale else 1e-12)
-
-    def accepts(self, claimed: Floats, true: Floats) -> Bools:
-        return distance(claimed, true) <= self.allowed(claimed, true)
+def typical(sizes: Floats) -> float:
+    """The lower median, which a few huge numbers do not move. 0 if there are none."""
+    middle = (len(sizes) - 1) // 2
+    return float(np.partition(sizes, middle)[middle]) if len(sizes) else 0.0

@@ -4,26 +4,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dp_solver.answers.answer import Answer, default_tolerance
-from dp_solver.answers.policy import Policy, obeying
+from dp_solver.answers.answer import Answer
+from dp_solver.answers.policy import Policy
 from dp_solver.answers.policy_table import describe_illegal
-from dp_solver.answers.question import Question
-from dp_solver.answers.tuned import Effort, solve_with
-from dp_solver.claims.check import Check, Entry, Verdict, as_value
+from dp_solver.claims.brackets import UNDERFLOW, best_by_state
+from dp_solver.claims.check import Check, Entry, TooClose, Verdict, as_value
 from dp_solver.claims.claim import Stated
 from dp_solver.claims.exact_checks import largest, missing_notes, names_of
-from dp_solver.claims.numbers import distance
+from dp_solver.claims.numbers import distance, sizes_of
 from dp_solver.claims.reference import Reference
+from dp_solver.claims.ruler import STOPPING
+from dp_solver.claims.truth import Truth
+from dp_solver.engine.run import SMALL_TRANSITIONS
 from dp_solver.model.arrays import Bools, Floats, sums_by
+from dp_solver.model.graph import UNREACHED, distances_to
 from dp_solver.model.text import counted, shorten
+
+# The share of a state's value that a policy may always lose there, and the most that it may lose by a near-tie.
+_SHARE, _SHARE_BY_NEAR_TIE = 1e-6, 1e-2
 
 
 @dataclass(frozen=True)
 class Earnings:
-    """In the model's own terms. Where the policy says nothing, the best choice is taken."""
+    """By state, in the model's own terms. Where the policy says nothing, the best choice is taken."""
 
     values: Floats
-    error: float
+    noise: Floats
+    # NaN where it is not determined.
+    losses: Floats
 
 
 def one_step_gap(found: Answer, policy: Policy) -> Floats:
@@ -38,30 +46,33 @@ def one_step_gap(found: Answer, policy: Policy) -> Floats:
     return sums_by(process.owner, gap, found.mdp.n_states)
 
 
+def _losses(optimum: Truth, policy: Policy, earned: Floats) -> Floats:
+    mdp, process = optimum.mdp, optimum.mdp.process
+    with np.errstate(invalid="ignore"):
+        losses = np.where(mdp.sign * (optimum.values - earned) <= 0, 0.0, distance(earned, optimum.values))
+    if (unknown := np.isnan(earned)).any():
+        # Its total is not determined. It still falls short if it stays for ever where there is more to be earned.
+        taken = (policy.chances(process, optimum.question.exploration) > 0) | policy.missing(process)[process.owner]
+        trapped = distances_to(process, ~(optimum.bracket.ends[0] > 0), taken) == UNREACHED
+        falls_short = (distances_to(process, trapped, taken) != UNREACHED)[: mdp.n_states]
+        losses[unknown] = np.where(falls_short | (one_step_gap(optimum, policy) > 0), np.inf, np.nan)[unknown]
+    return np.where(np.isnan(optimum.values), np.nan, losses)
+
+
 def earnings_of(reference: Reference, policy: Policy) -> Earnings:
-    found, mdp = reference.answer.proven, reference.mdp
-    exploration = reference.question.exploration
+    optimum, mdp, exploration = reference.answer.proven, reference.mdp, reference.question.exploration
     if mdp.horizon is not None:
-        return Earnings(found.values - mdp.sign * (1 - exploration) * one_step_gap(found, policy), found.error)
-    is_solvers_own = policy.weights is None and np.array_equal(policy.choices, found.policy.choices)
-    if reference.question.policy is None and is_solvers_own:
-        return Earnings(found.values, found.solution.proof.loss)
+        values = optimum.values - mdp.sign * (1 - exploration) * one_step_gap(optimum, policy)
+        return Earnings(values, optimum.value_noise, _losses(optimum, policy, values))
 
     def evaluate() -> Earnings:
-        process = obeying(mdp.process, policy, exploration)
-        tolerance = default_tolerance(mdp.largest_reward)
-        tolerance = tolerance.times(min(0.25, max(found.error / tolerance.at(found.values), 1e-3)))
-        proof = solve_with(mdp, process, Question(), Effort(), tolerance).proof
-        return Earnings(mdp.own_values(proof.values), proof.error)
+        earned = Truth.earned(mdp, policy, exploration)
+        for _ in range(reference.depth):
+            earned = earned.sharper
+        return Earnings(earned.values, earned.value_noise, _losses(optimum, policy, earned.values))
 
     weights = None if policy.weights is None else policy.weights.tobytes()
     return reference.remember(("earns", policy.choices.tobytes(), weights), evaluate)
-
-
-def losses(found: Answer, earned: Earnings) -> Floats:
-    with np.errstate(invalid="ignore"):
-        earns_it = found.mdp.sign * (found.values - earned.values) <= 0
-    return np.where(earns_it, 0.0, distance(earned.values, found.values))
 
 
 def _is_greedy_question(reference: Reference) -> bool:
@@ -69,98 +80,155 @@ def _is_greedy_question(reference: Reference) -> bool:
     return reference.question.policy is not None or reference.answer.solution.stopped_by == "sweeps"
 
 
+def is_held_to_margin(reference: Reference, stated: Stated) -> bool:
+    return stated.source is not None or reference.standard.has_margin
+
+
 @dataclass(frozen=True)
 class _Loss:
-    """By state, within `noise`, and how much is allowed."""
+    """By state: what is lost, within `noise`, of a value of this `size`."""
 
     by_state: Floats
-    noise: float
-    allowed: float
+    noise: Floats
+    size: Floats
     # None where the policy is held to being greedy, and not to what it earns.
-    earned: Earnings | None
+    earned: Floats | None
+    is_excused: bool = False
 
 
-def _loss_of(reference: Reference, policy: Policy) -> _Loss:
-    mdp, found, optimum = reference.mdp, reference.answer, reference.answer.proven
-    allowed = reference.standard.tolerance
-    if allowed is None:
-        allowed = max(1e-6 * optimum.scale, 2 * default_tolerance(mdp.largest_reward).at(optimum.values))
+def _greedy_loss(reference: Reference, policy: Policy) -> _Loss:
+    found, process, n = reference.answer, reference.mdp.process, reference.mdp.n_states
+    rivals = found.best | (policy.chances(process) > 0)
+    has_rival = np.bincount(process.owner, rivals, process.n_states) > 1
+    noise = 2 * best_by_state(process.first, np.where(rivals & has_rival[process.owner], found.q_noise, 0.0))
+    best = best_by_state(process.first, found.q * found.mdp.sign)[:n]
+    return _Loss(np.where(np.isnan(best), np.nan, one_step_gap(found, policy)), noise[:n], sizes_of(best), None)
+
+
+def _is_what_solve_gives(reference: Reference, policy: Policy, judged: Bools) -> bool:
+    """On a large model `solve` proves its policy's loss small, but not in proportion to values that are smaller yet."""
+    mdp, optimum = reference.mdp, reference.answer.proven
+    if reference.standard.tolerance is not None or policy.weights is not None or reference.depth:
+        return False
+    if mdp.process.n_transitions <= SMALL_TRANSITIONS or mdp.horizon is not None:
+        return False
+    if not (one_step_gap(optimum, policy)[judged] <= STOPPING).all():
+        return False
+    own = optimum.as_solve_gives
+    is_same = (policy.choices == own.policy.choices)[: mdp.n_states] | ~reference.needs_entry
+    return bool(is_same.all()) and own.solution.proof.loss <= STOPPING
+
+
+def _loss_of(reference: Reference, policy: Policy, judged: Bools) -> _Loss:
     if _is_greedy_question(reference):
-        return _Loss(one_step_gap(found, policy), 0.0, allowed, None)
+        return _greedy_loss(reference, policy)
+    found, optimum = reference.answer, reference.answer.proven
+    size = sizes_of(optimum.values)
+    if _is_what_solve_gives(reference, policy, judged):
+        return _Loss(0.0 * size, 0.0 * size, size, optimum.values)
     earned = earnings_of(reference, policy)
-    loss, noise = losses(optimum, earned), optimum.error + earned.error
     # What a textbook run's own greedy policy loses is not the student's fault.
-    if found.truth and mdp.gamma != 1 and not one_step_gap(found, policy).any():
-        allowed = max(allowed, float(loss.max()) + 2 * noise)
-    return _Loss(loss, noise, allowed, earned)
+    is_excused = found.truth is not None and found.mdp.gamma != 1 and not one_step_gap(found, policy)[judged].any()
+    return _Loss(earned.losses, optimum.value_noise + earned.noise, size, earned.values, is_excused)
 
 
 def _in_scope(reference: Reference, stated: Stated, policy: Policy) -> tuple[Bools, Bools, list[tuple[int, int]]]:
     """The states that must have an action, those that are judged, and the illegal actions that count."""
     (required, counts), scope = reference.scope_of(stated), reference.standard.scope
-    if stated.source is not None:
+    if reference.asked is not None:
+        required = required & ~reference.mdp.is_terminal
+    elif stated.source is not None:
         # A learner is judged from the start. States that it never needs may hold anything.
         counts = reference.reached_by(policy)
         required = required if scope else required & counts
+    else:
+        counts = counts & ~reference.is_after_done
     only_required = stated.source is not None or scope == "reachable"
     illegal = [pair for pair in policy.illegal if required[pair[0]] or not only_required]
     return required, counts & (policy.choices[: len(counts)] >= 0), illegal
 
 
+def _allowed_by_state(reference: Reference, stated: Stated, size: Floats) -> Floats:
+    standard = reference.standard
+    if is_held_to_margin(reference, stated):
+        return np.array([standard.allowed_of(each or reference.stand_in_size) for each in size.tolist()])
+    if standard.tolerance is not None:
+        return np.full(len(size), standard.tolerance)
+    return np.maximum(_SHARE * size, np.minimum(_SHARE_BY_NEAR_TIE * size, STOPPING))
+
+
+def _measure(reference: Reference, stated: Stated, loss: _Loss, judged: Bools) -> tuple[Floats, Floats, Floats, Floats]:
+    """The losses that decide the verdict, each with its noise, what is allowed, and the size of its value."""
+    parts = loss.by_state, loss.noise, loss.size
+    if is_held_to_margin(reference, stated) and reference.asked is None:
+        lost, noise, size = (np.array([reference.mdp.at_start(part)]) for part in parts)
+        return lost, noise, np.array([reference.allowed_at_start]), size
+    lost, noise, size = (part[judged] for part in parts)
+    return lost, noise, _allowed_by_state(reference, stated, size), size
+
+
 def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
-    mdp, optimum, loss = reference.mdp, reference.answer.proven, _loss_of(reference, policy)
     required, judged, illegal = _in_scope(reference, stated, policy)
+    mdp, loss = reference.mdp, _loss_of(reference, policy, judged)
     missing = required & (policy.choices[: mdp.n_states] < 0) & (np.diff(mdp.table.first[: mdp.n_states + 1]) > 1)
-    unknown, noise = np.isnan(optimum.values) & judged, loss.noise
-    if stated.source is None:
-        measured, allowed = float(loss.by_state.max(where=judged & ~unknown, initial=0.0)), loss.allowed
-    else:
-        measured, allowed = mdp.at_start(loss.by_state), reference.margin_at_start
-    # A tie must pass even a tolerance of 0.
-    if measured <= noise < 1e-9 * optimum.scale + 1e-300 and not one_step_gap(optimum, policy).any():
-        measured = noise = 0.0
+    basis = reference.answer if loss.earned is None else reference.answer.proven
+    gap = one_step_gap(basis, policy)
+    lost, noise, allowed, size = _measure(reference, stated, loss, judged)
+    if loss.is_excused:
+        allowed = np.fmax(allowed, lost + noise)
+    is_short, too_close = lost - noise > allowed + UNDERFLOW, lost + noise > allowed + UNDERFLOW
+    if too_close.any() and not gap[judged].any():
+        # A tie must pass even a tolerance of 0, and where the value is 0.
+        is_zero = (size <= noise) & basis.is_final & (noise <= 1e-9 * basis.unit)
+        too_close &= ~((lost <= noise) & ((noise <= 1e-9 * size) | is_zero))
 
-    says_something = judged.any() or reference.is_idle.all() or (required & ~missing).any()
+    says_something = judged.any() or not reference.needs_entry.any() or (required & ~missing).any()
     verdict: Verdict = "inconclusive"
-    if illegal or missing.any() or measured - noise > allowed:
+    if illegal or missing.any() or is_short.any():
         verdict = "fail"
-    elif measured + noise <= allowed and says_something and not unknown.any():
+    elif says_something and not too_close.any() and not np.isnan(lost).any():
         verdict = "pass"
-    basis = reference.answer if loss.earned is None else optimum
-    gap = np.zeros(mdp.n_states) if verdict == "pass" else one_step_gap(basis, policy)
-    culprits = judged & (gap > 0)
-    worst = largest(gap, culprits) if culprits.any() else largest(loss.by_state, judged & (loss.by_state > allowed))
+    culprits = judged & (gap > 0) & (verdict != "pass")
+    losers = judged & (loss.by_state > loss.noise) & is_short.any()
+    worst = largest(gap, culprits) if culprits.any() else largest(loss.by_state, losers)
 
-    notes = [str(describe_illegal(mdp, "policy", *pair)) for pair in illegal[:1]] + missing_notes(missing)
-    if measured - noise > allowed and culprits.any():
+    notes = [str(describe_illegal(mdp, "policy", *pair)) for pair in illegal[:1]] + missing_notes(reference, missing)
+    if is_short.any() and culprits.any():
         notes.append(f"It takes a worse action in {counted(int(culprits.sum()), 'state')}.")
-    elif measured - noise > allowed:
+    elif is_short.any():
         notes.append("Its actions tie on Q, but it does not earn those values.")
+    elif verdict == "pass" and loss.earned is None:
+        notes.append("It is greedy for the target.")
     elif verdict == "pass":
-        notes.append("It earns the optimum, within the tolerance." if loss.earned else "It is greedy for the target.")
+        within = reference.standard.margin_words if is_held_to_margin(reference, stated) else "the tolerance"
+        notes.append(f"It earns the optimum, within {within}.")
+    elif np.isnan(lost).any():
+        notes.append("The best total, or its own, is not determined, so the two cannot be compared.")
     check = Check(
         claim="policy",
         verdict=verdict,
         message=" ".join(notes) or "What it earns could not be judged.",
-        tolerance=allowed,
+        tolerance=float(allowed[np.argmax(np.nan_to_num(lost - allowed, nan=-np.inf))]) if len(lost) else 0.0,
         checked=int((required & ~missing).sum()) if required.any() else int(judged.sum()),
         required=int(required.sum()) or int(judged.sum()),
         worst=[_entry(reference, policy, state, loss.by_state[state]) for state in worst],
         wrong=int(culprits.sum()),
         loss=as_value(mdp.at_start(loss.by_state)),
-        max_loss=as_value(loss.by_state.max(where=judged, initial=0.0)),
+        max_loss=as_value(loss.by_state.max(where=judged & ~np.isnan(loss.by_state), initial=0.0)),
     )
     if loss.earned is not None:
-        check.earns = as_value(mdp.at_start(loss.earned.values))
+        check.earns = as_value(mdp.at_start(loss.earned))
     if missing.any():
         check.missing = names_of(mdp, "policy", missing)
+    if verdict == "inconclusive" and too_close.any():
+        raise TooClose(check)
     return check
 
 
 def _entry(reference: Reference, policy: Policy, state: int, loss: float) -> Entry:
     mdp, found = reference.mdp, reference.answer
     best, (begin, end) = found.proven.policy.choices[state], mdp.table.first[state : state + 2]
-    if _is_greedy_question(reference):
-        best = begin + np.argmax(found.best[begin:end])
+    if _is_greedy_question(reference) or not found.proven.best[best]:
+        best = begin + np.argmax((found if _is_greedy_question(reference) else found.proven).best[begin:end])
     claimed, true = (shorten(mdp.actions[mdp.action_of_choice[choice]]) for choice in (policy.choices[state], best))
     return Entry(state=shorten(mdp.states[state]), claimed=claimed, true=true, error=as_value(loss))

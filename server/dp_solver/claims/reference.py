@@ -7,34 +7,47 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dp_solver.answers.answer import Answer
+from dp_solver.answers.endings import idle_states, states_after_done
 from dp_solver.answers.policy import Policy
 from dp_solver.answers.question import Question
-from dp_solver.answers.solving import answer
-from dp_solver.answers.tuned import Effort
+from dp_solver.claims.asked import Asked
+from dp_solver.claims.brackets import narrowings
 from dp_solver.claims.claim import Standard, Stated
-from dp_solver.claims.numbers import Ruler
-from dp_solver.engine.run import SMALL_TRANSITIONS
-from dp_solver.model.arrays import Bools, largest_finite
+from dp_solver.claims.numbers import sizes_of, typical
+from dp_solver.claims.truth import Truth
+from dp_solver.model.arrays import Bools
 from dp_solver.model.graph import reachable
 from dp_solver.model.mdp import MDP
-from dp_solver.model.transforms import block_of
 
 T = TypeVar("T")
 
-# States times remembered results. Past it, results are worked out afresh each time.
-_MOST_REMEMBERED = 20_000_000
+# Transitions times remembered results. Past it, results are worked out afresh each time.
+_MOST_REMEMBERED = 3_000_000
 
 
 @dataclass(eq=False)
 class Reference:
-    answer: Answer
+    answer: Truth
     standard: Standard
-    _remembered: dict[Hashable, Any] = field(default_factory=dict)
+    asked: Asked | None = None
+    # Where the target is to evaluate an optimal policy: the optimum that it was taken from.
+    optimum: Truth | None = None
+    # How many times it has been sharpened. What is worked out from it is sharpened as often.
+    depth: int = 0
+    _remembered: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, mdp: MDP, question: Question, standard: Standard) -> "Reference":
-        return cls(answer(mdp, question, Effort(sharp=mdp.process.n_transitions <= 10 * SMALL_TRANSITIONS)), standard)
+    def of(cls, mdp: MDP, question: Question, standard: Standard, asked: Asked | None) -> "Reference":
+        recipe = question.recipe
+        if recipe is not None and not recipe.has_stop and recipe.algorithm != "policy_iteration":
+            # A run that is not told where to stop goes on to the true values.
+            question = replace(question, recipe=None, initial_values=None, initial_policy=None)
+        if question.policy != "optimal":
+            return cls(Truth.solved(mdp, question), standard, asked)
+        optimum = Truth.solved(mdp, Question()).sharpened_until(lambda truth: truth.knows_start)
+        has_policy = not optimum.policy.missing(mdp.process).any() and optimum.solution.stopped_by != "time_limit"
+        found = Truth.solved(mdp, replace(question, policy=optimum.policy) if has_policy else question)
+        return cls(replace(found, question=question), standard, asked, optimum)
 
     @property
     def mdp(self) -> MDP:
@@ -45,21 +58,28 @@ class Reference:
         return self.answer.question
 
     @cached_property
-    def ruler(self) -> Ruler:
-        return Ruler(self.standard, self.answer.scale)
+    def sharper(self) -> "Reference | None":
+        is_last = self.depth == len(narrowings(self.mdp))
+        return None if is_last else replace(self, answer=self.answer.sharper, depth=self.depth + 1)
 
     @cached_property
-    def margin_at_start(self) -> float:
-        """What a learner's policy may lose."""
-        optimum = self.answer.proven
-        return self.standard.margin * (largest_finite(np.array([optimum.start_value])) or optimum.scale)
+    def knowing_start(self) -> "Reference":
+        """Sharp enough for a share of the start's value to mean something."""
+        return self if self.answer.proven.knows_start or self.sharper is None else self.sharper.knowing_start
 
     @cached_property
-    def tightened(self) -> "Reference":
-        """With as small a bound as can be had."""
-        effort = Effort(tolerance=max(4e-16 * self.answer.scale, 1e-300))
-        tight = answer(self.mdp, replace(self.question, algorithm=None), effort)
-        return Reference(tight, self.standard) if tight.noise < self.answer.noise else self
+    def stand_in_size(self) -> float:
+        """What a margin is a share of, where the value itself is 0."""
+        found = self.answer.proven
+        sizes = sizes_of(found.values)
+        return typical(sizes[found.on_path & (sizes > found.value_noise)]) or found.unit
+
+    @cached_property
+    def allowed_at_start(self) -> float:
+        """What a policy that need not be exact may lose."""
+        found = self.answer.proven
+        size = abs(found.start_value)
+        return self.standard.allowed_of(size if found.start_noise < size < np.inf else self.stand_in_size)
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key in self._remembered:
@@ -80,27 +100,32 @@ class Reference:
 
     def scope_of(self, stated: Stated) -> tuple[Bools, Bools]:
         """The states that a table must cover, and those where it is judged if it has an entry."""
+        if self.asked is not None:
+            return self.asked.states, self.asked.states
         scope, policy = self.standard.scope, stated.policy or self.answer.policy
         counts = self.reached_by(policy) if scope == "reachable" else np.ones(self.mdp.n_states, np.bool_)
-        return counts & ~self.is_idle & (scope != "given"), counts
+        if self.mdp.dead_ends is not None:
+            counts &= ~self.mdp.dead_ends
+        return counts & self.needs_entry & (scope != "given"), counts
 
     def following(self, policy: Policy) -> "Reference":
-        """With this optimal policy in place of the solver's own choice among ties, which fills its gaps."""
+        """With this policy in place of the solver's own, which fills its gaps."""
         own, gaps = self.answer.policy, policy.missing(self.mdp.process)
         weights = policy.weights
         if weights is not None:
             weights = np.where(gaps[self.mdp.process.owner], own.chances(self.mdp.process), weights)
         filled = Policy(np.where(gaps, own.choices, policy.choices), weights)
-        return Reference(replace(self.answer, policy=filled), self.standard)
+        return replace(self, answer=replace(self.answer, policy=filled))
+
+    @property
+    def is_idle(self) -> Bools:
+        return idle_states(self.mdp)
 
     @cached_property
-    def is_idle(self) -> Bools:
-        """States that are terminal in effect: every action stays put or ends, for nothing. Gymnasium's holes are so."""
-        process, n = self.mdp.process, self.mdp.n_states
-        unpaid = np.ones(process.n_states, np.bool_)
-        unpaid[process.owner[process.reward != 0]] = False
-        candidates = np.flatnonzero(unpaid[:n]).astype(np.int32)
-        block, idle = block_of(process, candidates), unpaid[:n]
-        source = candidates[block.source]
-        idle[source[(block.successor != source) & (block.successor < n)]] = False
-        return idle
+    def is_after_done(self) -> Bools:
+        return states_after_done(self.mdp)
+
+    @cached_property
+    def needs_entry(self) -> Bools:
+        """The states that a whole table covers."""
+        return ~self.is_idle & ~self.is_after_done & ~np.isnan(self.answer.values)

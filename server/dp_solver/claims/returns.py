@@ -3,17 +3,19 @@
 import math
 from dataclasses import dataclass, replace
 
+from dp_solver.answers.policy import Policy
 from dp_solver.answers.question import Question
-from dp_solver.answers.solving import answer
-from dp_solver.answers.tuned import Effort
 from dp_solver.claims.check import Check, Entry, Verdict, as_value
-from dp_solver.claims.claim import Sample
+from dp_solver.claims.claim import Sample, Stated
 from dp_solver.claims.reference import Reference
-from dp_solver.claims.scoring import Score, as_scored, range_over_ties, score, scoring_words
+from dp_solver.claims.scoring import Score, as_scored, score, scoring_words
+from dp_solver.claims.ties import range_over_ties
+from dp_solver.claims.truth import Truth
 from dp_solver.model.refusal import refuse
 
 _FEWEST_EPISODES = 5
 _MOST_EPISODES = 10**12
+_TOO_WIDE = "is too wide to tell."
 
 
 def is_binary(target: Score) -> bool:
@@ -61,87 +63,124 @@ class Yardstick:
                 what = "The target policy's episodes do not end, so their return is not finite."
                 mend = 'Say where they were cut ("max_steps"), or "discounted": true.'
                 raise refuse("invalid_argument", "claim.returns", what, mend)
-            best = answer(as_scored(found.mdp, sample.discounted, sample.max_steps), Question(), Effort())
-            is_zero = abs(target.mean) <= 1e-9 * found.scale + found.error
-            size = (found.scale or target.std) if is_zero else abs(target.mean)
-            return cls(target, size, best.start_value + found.mdp.sign * best.error)
+            best = Truth.solved(as_scored(found.mdp, sample.discounted, sample.max_steps), Question())
+            best = best.sharpened_until(lambda truth: truth.knows_start)
+            # A mean of 0 comes out as a trace of the rewards that cancelled in it.
+            is_zero = abs(target.mean) <= 1e-9 * target.std + min(1e-9 * reference.stand_in_size, found.error)
+            size = reference.stand_in_size if is_zero else abs(target.mean)
+            return cls(target, size, best.start_value + found.mdp.sign * best.start_noise)
 
         return reference.remember(("yardstick", sample.discounted, sample.max_steps), measure)
 
 
-def _judge(reference: Reference, stick: Yardstick, sample: Sample) -> tuple[Verdict, str]:
-    standard, mean = reference.standard, stick.target.mean
-    low, high = interval_of(sample, stick.target, stick.size, standard.confidence)
-    margin, interval = standard.margin * stick.size + 1e-12, f"The {100 * standard.confidence:.10g}% interval"
-    if (low > stick.best + 1e-12) if reference.mdp.sign > 0 else (high < stick.best - 1e-12):
-        return "fail", f"{interval} lies beyond what any policy can earn."
-    if low > mean + margin or high < mean - margin:
-        return "fail", f"{interval} lies outside the margin of {standard.margin:.0%} around the target."
-    if mean - margin <= low and high <= mean + margin and sample.episodes >= _FEWEST_EPISODES:
-        return "pass", f"{interval} lies within {standard.margin:.0%} of the target."
-    return "inconclusive", f"{interval} is too wide to tell."
+@dataclass(frozen=True)
+class _Trial:
+    """Returns, and what they are held to."""
+
+    reference: Reference
+    stick: Yardstick
+    # Whether the target is one policy that the caller named, and not just a good one.
+    is_named: bool
+
+    @property
+    def allowed(self) -> float:
+        return self.reference.standard.allowed_of(self.stick.size)
+
+    def interval(self, sample: Sample) -> tuple[float, float]:
+        return interval_of(sample, self.stick.target, self.stick.size, self.reference.standard.confidence)
+
+    def judge(self, sample: Sample) -> tuple[Verdict, str]:
+        standard, sign, rounding = self.reference.standard, self.reference.mdp.sign, 1e-12 * self.stick.size
+        # From here on, more is better.
+        low, high = sorted(sign * end for end in self.interval(sample))
+        target, best, allowed = sign * self.stick.target.mean, sign * self.stick.best, self.allowed + rounding
+        interval, margin = f"The {100 * standard.confidence:.10g}% interval", standard.margin_words
+        if low > best + rounding:
+            return "fail", f"{interval} lies beyond what any policy can earn."
+        if high < target - allowed:
+            return "fail", f"{interval} falls short of the target by more than {margin}."
+        if low > target + allowed and self.is_named:
+            return "fail", f"{interval} is better than this policy earns by more than {margin}, so it is another's."
+        if low >= target - allowed and sample.episodes >= _FEWEST_EPISODES:
+            if high <= target + allowed:
+                return "pass", f"{interval} lies within {margin} around the target."
+            if not self.is_named and not self.reference.question.exploration and high <= best + allowed < math.inf:
+                return "pass", f"{interval} is as good as the target or better, and some policy can earn that."
+        if low > target + allowed and (self.reference.question.exploration or not math.isfinite(best)):
+            return "inconclusive", f"{interval} is better than the target. Another policy, or less exploring, can be."
+        return "inconclusive", f"{interval} {_TOO_WIDE}"
+
+    def episodes_needed(self, sample: Sample) -> int:
+        """If the mean and the spread stayed as they are."""
+        count = sample.episodes
+        while count < _MOST_EPISODES:
+            count = math.ceil(count * 1.1)
+            successes = None if sample.successes is None else round(sample.mean * count)
+            if not self.judge(replace(sample, episodes=count, successes=successes))[1].endswith(_TOO_WIDE):
+                break
+        return count
+
+    def excuse(self, sample: Sample) -> str | None:
+        """If another optimal policy could have logged these returns."""
+        reference, (low, high) = self.reference, self.interval(sample)
+        if self.is_named or reference.mdp.horizon is not None:
+            return None
+        optimum, exploration = reference.optimum or reference.answer.proven, reference.question.exploration
+        if math.isinf(optimum.start_value) and (
+            low <= self.stick.best if optimum.mdp.sign > 0 else high >= self.stick.best
+        ):
+            return "The best total is infinite, so it singles out no policy. Give the model a horizon or a discount."
+        least, most = reference.remember(
+            ("ties", sample.discounted, sample.max_steps),
+            lambda: range_over_ties(optimum, exploration, self.stick.target.mean, sample),
+        )
+        if low > most or high < least:
+            return None
+        return f"Tied optimal policies log from {least:.4g} to {most:.4g}. Give the policy with its returns."
 
 
-def _episodes_needed(reference: Reference, stick: Yardstick, sample: Sample) -> int:
-    """If the mean and the spread stayed as they are."""
-    count = sample.episodes
-    while count < _MOST_EPISODES:
-        count = math.ceil(count * 1.1)
-        successes = None if sample.successes is None else round(sample.mean * count)
-        if _judge(reference, stick, replace(sample, episodes=count, successes=successes))[0] != "inconclusive":
-            break
-    return count
+def _trial_of(reference: Reference, stated: Stated, policy_passed: bool) -> _Trial:
+    """Policies that pass can log different returns, and a claim's own says which one it means."""
+    assert stated.returns is not None
+    question, policy = reference.question, stated.policy
+    is_named = isinstance(question.policy, Policy)
+    is_any_optimum = question.policy is None or (not is_named and not question.exploration)
+    if policy is not None and policy_passed and is_any_optimum and reference.mdp.horizon is None:
+        reference, is_named = reference.following(policy), True
+    return _Trial(reference, Yardstick.of(reference, stated.returns), is_named)
 
 
-def ties_are_open(reference: Reference) -> bool:
-    """Whether the target is any stationary optimal policy, and not one in particular."""
-    return reference.question.policy is None and reference.question.recipe is None and reference.mdp.horizon is None
-
-
-def _tie_note(reference: Reference, stick: Yardstick, sample: Sample) -> str | None:
-    """If another optimal policy could have logged these returns."""
-    if not ties_are_open(reference):
-        return None
-    least, most = reference.remember(
-        ("ties", sample.discounted, sample.max_steps),
-        lambda: range_over_ties(reference.answer, stick.target.mean, sample.discounted, sample.max_steps),
-    )
-    low, high = interval_of(sample, stick.target, stick.size, reference.standard.confidence)
-    if low > most or high < least:
-        return None
-    return f"Tied optimal policies log from {least:.4g} to {most:.4g}. Give the policy with its returns."
-
-
-def check_returns(reference: Reference, sample: Sample, names_policy: bool) -> Check:
-    stick = Yardstick.of(reference, sample)
+def check_returns(reference: Reference, stated: Stated, policy_passed: bool) -> Check:
+    assert stated.returns is not None
+    sample, trial = stated.returns, _trial_of(reference, stated, policy_passed)
+    stick = trial.stick
     if sample.must_be_binary and not is_binary(stick.target):
         what = "Scored this way, the model's episodes do not return just 0 or 1, so a success has no meaning."
         raise refuse("invalid_argument", "claim.returns", what, "Give the returns, or their mean and std.")
-    verdict, message = _judge(reference, stick, sample)
-    needs_episodes = verdict == "inconclusive"
-    if not math.isfinite(reference.answer.error):
+    verdict, message = trial.judge(sample)
+    if not isinstance(reference.question.policy, Policy) and not math.isfinite(reference.answer.proven.start_noise):
         verdict, message = "inconclusive", "The target policy could not be proven."
-    elif verdict == "fail" and not names_policy and (note := _tie_note(reference, stick, sample)):
-        verdict, message = "inconclusive", note
+    elif verdict == "fail" and (excuse := trial.excuse(sample)):
+        verdict, message = "inconclusive", excuse
     check = Check(
         claim="returns",
         verdict=verdict,
         message=f"{message} Returns are taken as {scoring_words(sample.discounted, sample.max_steps)}.",
-        tolerance=reference.standard.margin * stick.size,
+        tolerance=trial.allowed,
         checked=sample.episodes,
         required=sample.episodes,
         worst=[Entry(claimed=sample.mean, true=stick.target.mean, error=abs(sample.mean - stick.target.mean))],
         target=stick.target.mean,
         mean=sample.mean,
-        interval=list(interval_of(sample, stick.target, stick.size, reference.standard.confidence)),
+        interval=list(trial.interval(sample)),
         best_possible=as_value(stick.best),
         discounted=sample.discounted,
         max_steps=sample.max_steps,
     )
-    if needs_episodes:
+    if message.endswith(_TOO_WIDE):
         # The sample's mean may be luck, so there must be enough to pass a learner that is on target too.
         on_target = replace(sample, mean=stick.target.mean)
-        needed = max(_episodes_needed(reference, stick, outlook) for outlook in (sample, on_target))
+        needed = max(trial.episodes_needed(outlook) for outlook in (sample, on_target))
         check.required = check.episodes_needed = needed
         check.message += f" About {check.episodes_needed:,} episodes would settle it."
     return check

@@ -6,20 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from dp_solver.answers.answer import Answer, default_tolerance
-from dp_solver.answers.policy import Policy, obeying, softened
-from dp_solver.answers.question import Question
-from dp_solver.answers.solving import answer
-from dp_solver.answers.tuned import Effort
+from dp_solver.answers.answer import Answer
+from dp_solver.answers.policy import Policy, obeying
+from dp_solver.claims.truth import Truth
 from dp_solver.engine.run import Tolerance
 from dp_solver.engine.solution import Request
 from dp_solver.engine.solve import solve_process
-from dp_solver.model.arrays import Floats
+from dp_solver.model.arrays import Floats, largest_finite
 from dp_solver.model.budget import checkpoint
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import refuse
 from dp_solver.model.text import counted
-from dp_solver.model.transforms import restrict, with_gamma, with_rewards
+from dp_solver.model.transforms import with_gamma, with_rewards
 
 
 @dataclass(frozen=True)
@@ -88,16 +86,20 @@ def _within_steps(scored: MDP, found: Answer, exploration: float, steps: int) ->
 
 def _without_limit(scored: MDP, policy: Policy, exploration: float) -> Score:
     """The variance is the value, at γ², of each step's own variance."""
-    found = answer(scored, Question(policy=policy, exploration=exploration), Effort())
+    found = Truth.earned(scored, policy, exploration)
+    found = found.sharpened_until(lambda truth: truth.knows_start)
     if not math.isfinite(found.start_value):
         return Score(found.start_value, math.inf)
     process, values = scored.process, np.nan_to_num(found.solution.proof.values * scored.sign, posinf=0.0, neginf=0.0)
     here = np.repeat(values[process.owner], np.diff(process.indptr))
     surprise = (_outcome_rewards(scored) + process.gamma * values[process.successor] - here) ** 2
-    surprise[surprise <= np.square(4 * found.error)] = 0.0
+    # What is never met from the start must not set the scale of the solve.
+    is_met = np.append(found.on_path, False)[process.owner]
+    noise = found.value_noise.max(where=found.on_path, initial=0.0)
+    surprise[(surprise <= np.square(4 * noise)) | ~np.repeat(is_met, np.diff(process.indptr))] = 0.0
     local = np.add.reduceat(process.prob * surprise, process.indptr[:-1]) if process.n_choices else np.zeros(0)
     chain = with_gamma(obeying(with_rewards(process, local), policy, exploration), process.gamma**2)
-    request = Request(Tolerance(1e-9 * found.scale * found.scale + 1e-300, 1e-6))
+    request = Request(Tolerance(1e-9 * largest_finite(found.values[found.on_path]) ** 2 + 1e-300, 1e-6))
     variance = solve_process(replace(chain, reward_scale=None), request).proof.values
     with np.errstate(invalid="ignore"):
         spread = scored.at_start(variance) + scored.at_start((found.values - found.start_value) ** 2)
@@ -110,19 +112,3 @@ def score(found: Answer, exploration: float, discounted: bool, max_steps: int | 
     if max_steps is None:
         return _without_limit(scored, found.policy, exploration)
     return _within_steps(scored, found, exploration, max_steps)
-
-
-def range_over_ties(found: Answer, own: float, discounted: bool, max_steps: int | None) -> tuple[float, float]:
-    """The least and the most that optimal policies score, given what the answer's own does."""
-    scored, exploration = as_scored(found.mdp, discounted, max_steps), found.question.exploration
-    if found.best.sum() <= (~scored.process.is_terminal).sum():
-        return own, own
-    tied = restrict(softened(scored.process, exploration) if exploration else scored.process, found.best)[0]
-    means = [own]
-    # At γ = 1 the worst way through the ties may idle for ever, which no optimal policy does.
-    for direction in (1,) if found.mdp.gamma == 1 else (1, -1):
-        aimed = with_rewards(tied, direction * tied.reward)
-        values = solve_process(aimed, Request(default_tolerance(scored.largest_reward)), max_steps).proof.values
-        means.append(scored.at_start(scored.own_values(direction * values)))
-    finite = list(filter(math.isfinite, means))
-    return min(finite), max(finite)

@@ -6,12 +6,10 @@ import numpy as np
 
 from dp_solver.answers.policy import Policy
 from dp_solver.answers.tables import Numbers
+from dp_solver.claims.brackets import best_by_state
 from dp_solver.claims.claim import Kind, Stated
-from dp_solver.claims.exact_checks import (
-    best_by_state,
-    claimed_numbers,
-)
-from dp_solver.claims.numbers import distance
+from dp_solver.claims.exact_checks import claimed_numbers, in_scope
+from dp_solver.claims.numbers import distance, sizes_of
 from dp_solver.claims.reference import Reference
 from dp_solver.engine.backup import q_values
 from dp_solver.model.arrays import Bools, Floats, sums_by
@@ -21,6 +19,8 @@ from dp_solver.model.mdp import MDP
 
 _MOST_STEPS = 1000
 NOISE_IN_MARGINS = 4
+# An entry this many times the size of the smaller ones is not an ordinary one.
+LARGE = 10
 
 
 def _occupancy(mdp: MDP, chances: Floats) -> Floats:
@@ -78,6 +78,8 @@ def _weights_of(reference: Reference, stated: Stated, kind: Kind) -> Floats:
     mdp, owner = reference.mdp, reference.mdp.process.owner
     if kind == "start_value":
         return np.ones(1)
+    if reference.asked is not None and stated.state_visits is None:
+        return in_scope(reference, stated, kind)[0].astype(np.float64)
     if stated.state_visits is None:
         weights = _target_visits(reference, stated, kind)
         weights = weights if kind == "q_values" else sums_by(owner, weights, mdp.n_states)
@@ -90,7 +92,7 @@ def _weights_of(reference: Reference, stated: Stated, kind: Kind) -> Floats:
         acted = greedy_policy(mdp, numbers.values, numbers.given).chances(mdp.process, reference.question.exploration)
         weights = stated.state_visits[owner] * acted
     weights[reference.is_idle[owner] if kind == "q_values" else reference.is_idle] = 0.0
-    if reference.standard.scope == "given":
+    if reference.standard.scope == "given" or reference.asked is not None:
         weights[~claimed_numbers(stated, kind).given] = 0.0
     return weights
 
@@ -120,24 +122,51 @@ class Weighing:
         places = weights > 0
         return cls(places, weights[places] / (weights.sum() or 1.0), numbers.values[places], numbers.given[places])
 
+    def parts(self, true: Floats, noise: Floats) -> list["Weighing"]:
+        """The whole, and the ordinary entries alone if there are large ones, which would hide their errors."""
+        sizes = sizes_of(true[self.places])
+        order = np.flatnonzero(sizes > noise[self.places])
+        order = order[np.argsort(sizes[order])]
+        shares = np.cumsum(self.weights[order])
+        if (
+            not len(order)
+            or (is_ordinary := sizes <= LARGE * sizes[order[np.searchsorted(shares, shares[-1] / 4)]]).all()
+        ):
+            return [self]
+        places, weights = self.places.copy(), self.weights[is_ordinary]
+        places[self.places] = is_ordinary
+        return [self, Weighing(places, weights / weights.sum(), self.claimed[is_ordinary], self.given[is_ordinary])]
+
     def size(self, true: Floats) -> float:
-        return float(self.weights @ np.abs(np.nan_to_num(true[self.places], posinf=0.0, neginf=0.0)))
+        return float(self.weights @ sizes_of(true[self.places]))
 
     def error(self, true: Floats) -> float:
         return float(self.weights @ np.where(self.given, distance(self.claimed, true[self.places]), self.size(true)))
 
-    def is_noise_around(self, true: Floats, margin: float) -> bool:
-        """Whether the errors, though large, lean to one side no more than the margin and their own scatter allow.
-
-        A bug moves values together, and leaves them close to a line through the true ones. Noise does not.
-        """
-        allowed = margin * self.size(true)
-        if not self.error(true) <= NOISE_IN_MARGINS * allowed or not np.isfinite(true[self.places]).all():
-            return False
+    def _line(self, true: Floats) -> tuple[float, float, float]:
+        """A line through the errors against the true values: their mean, its slope, and their scatter about it."""
         true = true[self.places]
         errors, spread = np.where(self.given, self.claimed, 0.0) - true, true - self.weights @ true
         lean, slope = self.weights @ errors, self.weights @ (errors * spread) / (self.weights @ spread**2 or 1.0)
-        return bool(abs(lean) <= allowed + self.weights @ np.abs(errors - lean - slope * spread))
+        return float(lean), float(slope), float(self.weights @ np.abs(errors - lean - slope * spread))
+
+    def is_noise_around(self, true: Floats, allowed: float) -> bool:
+        """Whether the errors, though large, lean to one side no more than is allowed and their own scatter explains.
+
+        A bug moves values together, and leaves them close to a line through the true ones. Noise does not.
+        """
+        if not self.error(true) <= NOISE_IN_MARGINS * allowed or not np.isfinite(true[self.places]).all():
+            return False
+        lean, _, scatter = self._line(true)
+        return abs(lean) <= allowed + scatter
+
+    def is_flat(self, true: Floats) -> bool:
+        """Whether it shows under half of how the true values differ, where noise cannot be what hides that."""
+        values, size = true[self.places], self.size(true)
+        if not np.isfinite(values).all() or not self.given.all():
+            return False
+        spread, (_, slope, scatter) = float(self.weights @ np.abs(values - self.weights @ values)), self._line(true)
+        return slope < -0.5 and spread > 1e-5 * size and (spread > 0.01 * size or scatter < spread / 2)
 
     def excess(self, true: Floats, sign: int) -> float:
         with np.errstate(invalid="ignore"):

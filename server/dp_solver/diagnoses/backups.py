@@ -8,8 +8,9 @@ import numpy as np
 
 from dp_solver.answers.answer import Answer
 from dp_solver.answers.policy import Policy
+from dp_solver.claims.brackets import best_by_state
 from dp_solver.claims.claim import NUMERIC
-from dp_solver.claims.exact_checks import best_by_state
+from dp_solver.claims.numbers import sizes_of
 from dp_solver.diagnoses.case import Case, Variants
 from dp_solver.diagnoses.rewiring import Outcomes
 from dp_solver.model.mdp import MDP
@@ -82,7 +83,7 @@ def min_for_max(case: Case) -> Iterator[str]:
     if case.kind == "policy":
         process, found = case.mdp.process, case.reference.answer
         badness = -found.q * case.mdp.sign
-        if case.fits_ties(badness >= best_by_state(process.first, badness)[process.owner] - 1e-6 * found.scale):
+        if case.fits_ties(badness >= best_by_state(process.first, badness)[process.owner] - 1e-6 * sizes_of(badness)):
             yield "reading the policy off the right Q-values by argmin in place of argmax, or the reverse"
 
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from dp_solver.answers.layout import arrow_of, layout_of
 from dp_solver.claims.claim import NUMERIC
+from dp_solver.claims.numbers import sizes_of
+from dp_solver.claims.truth import reserve_copies
 from dp_solver.diagnoses.case import Case
 from dp_solver.diagnoses.rewiring import Outcomes
 from dp_solver.forms.document import SlipRule
@@ -124,6 +126,7 @@ def _relabelled(case: Case, states: Ints, actions: Ints) -> bool:
     if case.kind == "start_value":
         return case.matches(np.array([mdp.at_start(found.values[states])]))
     owner, action = mdp.process.owner, mdp.action_of_choice
+    reserve_copies(mdp, 1, 8 * mdp.n_states * mdp.n_actions)
     table = np.zeros((mdp.n_states + 1, mdp.n_actions))
     if case.kind == "q_values":
         table[owner, action] = found.q
@@ -142,7 +145,7 @@ def _swapped_axes(outcomes: Outcomes) -> MDP:
 
 def transposed(case: Case) -> Iterator[str]:
     mdp, layout = case.mdp, layout_of(case.mdp)
-    if mdp.n_states * mdp.n_actions > 10**8:
+    if mdp.n_states * mdp.n_actions > 10**7 + 10 * mdp.process.n_choices:
         return
     same = np.arange(mdp.n_actions, dtype=np.int32)
     if layout is not None:
@@ -177,6 +180,9 @@ def action_order(case: Case) -> Iterator[str]:
     rows = table[owner[places]]
     with np.errstate(invalid="ignore"):
         misfit = np.abs(rows - case.claimed[:, None]) if case.kind in NUMERIC else 1 - rows
+    if case.kind in NUMERIC:
+        # Each entry counts by its own size, so that a huge one cannot settle the order of the rest.
+        misfit /= sizes_of(rows) + sizes_of(case.claimed)[:, None] + case.reference.stand_in_size
     misfit = np.nan_to_num(misfit, nan=1e200, posinf=1e200)
     if case.weighing is not None:
         misfit *= case.weighing.weights[case.weighing.given, None]

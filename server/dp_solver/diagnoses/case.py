@@ -13,12 +13,13 @@ from dp_solver.answers.question import Question
 from dp_solver.answers.solving import answer
 from dp_solver.answers.tuned import Effort
 from dp_solver.claims.claim import NUMERIC, Kind, Stated
-from dp_solver.claims.exact_checks import claimed_numbers, in_scope, true_numbers
-from dp_solver.claims.numbers import distance, is_multiple
+from dp_solver.claims.exact_checks import claimed_numbers, in_scope, ruler_of, true_numbers
+from dp_solver.claims.learned import allowed_error
+from dp_solver.claims.numbers import distance, is_multiple, sizes_of
 from dp_solver.claims.reference import Reference
+from dp_solver.claims.truth import reserve_copies
 from dp_solver.claims.weighing import Weighing
-from dp_solver.model.arrays import Bools, Floats, largest_finite
-from dp_solver.model.budget import OutOfTime
+from dp_solver.model.arrays import Bools, Floats
 from dp_solver.model.mdp import MDP
 from dp_solver.model.refusal import Refusal
 
@@ -26,6 +27,8 @@ from dp_solver.model.refusal import Refusal
 NEARER = 0.25
 # A policy that would fit a mistake this often by luck says nothing about it.
 _LUCK = 1e-3
+# What each refusal by a limit says there is too little of.
+LIMITS = {"time_limit": "time", "model_too_large": "memory", "busy": "memory"}
 
 
 # Mistaken models by their descriptions. One is None where the mistake changes nothing.
@@ -63,7 +66,7 @@ class Case:
         if self.kind != "q_values" or self.stated.state_visits is not None:
             return [self.weighing]
         own, true = Weighing.along_own_path(self.reference, self.stated), self.reference.answer.q
-        is_wrong = own.error(true) > self.reference.standard.margin * own.size(true)
+        is_wrong = own.error(true) > allowed_error(self.reference, own, true)
         return [self.weighing, own] if is_wrong and len(set(own.claimed.tolist())) >= 3 else [self.weighing]
 
     @cached_property
@@ -84,13 +87,13 @@ class Case:
 
     @cached_property
     def wrong(self) -> Bools:
-        return ~self.reference.ruler.accepts(self.claimed, self.true)
+        return ruler_of(self.reference, self.stated, self.kind).wrong[self.places]
 
     @cached_property
     def probe(self) -> tuple[int, float, float]:
         """The most telling entry: its place in the whole table, its claimed value, and how far that is off."""
         gap = distance(self.claimed, self.true)
-        gap = np.where(np.isfinite(gap), gap, largest_finite(self.claimed) + self.reference.answer.scale)
+        gap = np.where(np.isfinite(gap), gap, sizes_of(self.claimed) + sizes_of(self.true))
         weights = 1.0 if self.weighing is None else self.weighing.weights[self.weighing.given]
         worst = int(np.argmax(gap * weights * self.wrong))
         return int(np.flatnonzero(self.places)[worst]), float(self.claimed[worst]), float(gap[worst])
@@ -117,21 +120,27 @@ class Case:
     @cached_property
     def window(self) -> Floats:
         """How near a mistake must come: the claim's own rounding, or what stopping a mistaken run leaves."""
-        off, size = self.probe[2], np.nan_to_num(np.abs(self.claimed), posinf=0.0)
+        off, size = self.probe[2], sizes_of(self.claimed)
         unit = 0.0 if self.decimals is None else 10.0**-self.decimals
         # A number of one digit is as likely a guess, and some mistake or other would round to it.
         rounding = 0.5000001 * unit if self.is_table or size.max() > 9.5 * unit else 0.0
-        slack = max(rounding, self.reference.ruler.fixed or 0.0, 0.005 * off * self.is_table, 1e-6 * size.max())
+        unfinished = 0.005 * np.minimum(off, np.maximum(size, sizes_of(self.true))) * self.is_table
+        slack = np.maximum(max(rounding, self.reference.standard.fixed or 0.0, 1e-6 * min(1.0, size.max())), unfinished)
         window: Floats = np.minimum(1e-4 * size + slack, NEARER * off)
         return window
+
+    def _is_learned_as(self, table: Floats, weighing: Weighing) -> bool:
+        parts = weighing.parts(table, np.full(len(table), 1e-6 * self.reference.answer.unit))
+        is_near = all(part.error(table) <= allowed_error(self.reference, part, table) for part in parts)
+        true = true_numbers(self.reference, self.kind)
+        return is_near and any(part.error(table) <= part.error(true) / 3 for part in parts)
 
     def matches(self, table: Floats) -> bool:
         """Whether the claim is this table, which is laid out as the true one is."""
         if len(table) != len(self.places):
             return False
         if self.weighing is not None:
-            margin, true = self.reference.standard.margin, true_numbers(self.reference, self.kind)
-            return any(w.error(table) <= min(margin * w.size(table), w.error(true) / 3) for w in self._weighings)
+            return any(self._is_learned_as(table, weighing) for weighing in self._weighings)
         place, claimed, off = self.probe
         if abs(float(table[place]) - claimed) > NEARER * off:
             return False
@@ -195,6 +204,7 @@ class Case:
             try:
                 if (mdp := self.mdp if model is None else model()) is None:
                     return None
+                reserve_copies(mdp, 2)
                 asked = replace(question or self.question, algorithm=None)
                 policies: dict[str, Any] = {
                     name: _resized(policy, mdp.process.n_states)
@@ -205,9 +215,10 @@ class Case:
                 if policies and not np.array_equal(first, true_first):
                     return None
                 return answer(mdp, replace(asked, **policies), Effort(rough=True))
-            except OutOfTime:
-                raise
-            except Refusal:
+            except Refusal as refusal:
+                # A mistake may make a model that cannot be solved, and then it explains nothing.
+                if refusal.code in LIMITS:
+                    raise
                 return None
 
         return self.reference.remember(key, solve)

@@ -12,9 +12,14 @@ import numpy as np
 from dp_solver.claims.check import Check
 from dp_solver.claims.claim import Kind, Stated
 from dp_solver.claims.reference import Reference
+from dp_solver.claims.truth import reserve_copies
 from dp_solver.diagnoses import backups, boards, endings, learning, scoring, stopping
-from dp_solver.diagnoses.case import Case
+from dp_solver.diagnoses.case import LIMITS, Case
+from dp_solver.engine.run import SMALL_TRANSITIONS
 from dp_solver.model.budget import Cancelled, checkpoint, progress, within
+from dp_solver.model.refusal import Refusal
+from dp_solver.model.rules import Flag
+from dp_solver.model.text import shorten
 
 Mistake = Callable[[Case], Iterator[str]]
 
@@ -60,16 +65,22 @@ def _cases(reference: Reference, stated: Stated, checks: list[Check]) -> Iterato
 def _try(mistake: Mistake, case: Case) -> str | None:
     progress(f"trying {mistake.__name__}")
     checkpoint()
+    reserve_copies(case.mdp, 3)
     applies = case.is_explicable or mistake is learning.never_terminates
     return next(mistake(case), None) if applies else None
 
 
-def diagnose(reference: Reference, stated: Stated, checks: list[Check]) -> tuple[list[Diagnosis], list[str]]:
-    """What reproduces the claim, and the codes that could not be tried."""
-    found, untried = dict[str, str](), dict[str, None]()
-    # Each mistake is some solves. On a large model they get a few times what the reference took, and no more.
-    is_large = reference.mdp.process.n_transitions > _LARGE_TRANSITIONS
-    with within(max(3.0, 5 * reference.answer.seconds) if is_large else None), np.errstate(all="ignore"):
+def _seconds_for(reference: Reference) -> float | None:
+    """Each mistake is some solves. Unless the model is small, they get a few times what the reference took."""
+    transitions = reference.mdp.process.n_transitions
+    least = 3.0 if transitions > _LARGE_TRANSITIONS else 15.0
+    return max(least, 5 * reference.answer.seconds) if transitions > SMALL_TRANSITIONS else None
+
+
+def diagnose(reference: Reference, stated: Stated, checks: list[Check]) -> tuple[list[Diagnosis], list[Flag]]:
+    """What reproduces the claim, and flags for the mistakes that could not be tried."""
+    found, untried, broken = dict[str, str](), dict[str, dict[str, None]](), dict[str, str]()
+    with within(_seconds_for(reference)), np.errstate(all="ignore"):
         for case in _cases(reference, stated, checks):
             if found and case.kind != "returns":
                 continue
@@ -79,7 +90,18 @@ def diagnose(reference: Reference, stated: Stated, checks: list[Check]) -> tuple
                         found.setdefault(mistake.__name__, f"Consistent with {words}.")
                 except Cancelled:
                     raise
-                # Mostly the time limit. Whatever it is, the verdict stands, and a class must still be graded.
-                except Exception:
-                    untried[mistake.__name__] = None
-    return [Diagnosis(*item) for item in found.items()], list(untried)
+                except Refusal as refusal:
+                    # Any other refusal is of the mistaken computation, which then explains nothing.
+                    if lack := LIMITS.get(refusal.code):
+                        untried.setdefault(lack, {})[mistake.__name__] = None
+                # A fault of ours is reported as one. The verdict does not rest on a diagnosis, and stands.
+                except Exception as error:
+                    broken[mistake.__name__] = shorten(repr(error), 200)
+    flags = [
+        Flag("diagnoses_skipped", f"These diagnoses were left out for lack of {lack}: {', '.join(names)}.")
+        for lack, names in untried.items()
+    ]
+    if broken:
+        faults = "; ".join(f"{name} raised {error}" for name, error in broken.items())
+        flags.append(Flag("diagnosis_failed", f"This is a fault in dp-solver, and the verdict stands: {faults}."))
+    return [Diagnosis(*item) for item in found.items()], flags

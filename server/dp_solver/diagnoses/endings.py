@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from dp_solver.claims.truth import reserve_copies
 from dp_solver.diagnoses.boards import grid_of, rebuilt
 from dp_solver.diagnoses.case import Case, Variants
 from dp_solver.diagnoses.rewiring import Outcomes
@@ -20,6 +21,7 @@ def _restarts(outcomes: Outcomes) -> MDP | None:
     if not ends.any() or ends.sum() * len(starts) > 10**7:
         return None
     table, count = outcomes.mdp.table, len(starts)
+    reserve_copies(outcomes.mdp, 3, 100 * int(ends.sum()) * count)
 
     def spread(array: Floats) -> Floats:
         return np.concatenate([array[~ends], np.repeat(array[ends], count)])

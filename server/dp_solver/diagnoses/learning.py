@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dp_solver.claims.numbers import distance
-from dp_solver.claims.policy_check import earnings_of, losses
+from dp_solver.claims.numbers import distance, sizes_of
+from dp_solver.claims.policy_check import earnings_of
 from dp_solver.diagnoses.case import Case
 from dp_solver.model.graph import UNREACHED, distances_to
 from dp_solver.model.text import quote
@@ -39,7 +39,8 @@ def never_terminates(case: Case) -> Iterator[str]:
     process, found = mdp.process, case.reference.answer
     over = np.append(case.reference.is_idle, True)[: process.n_states] | policy.missing(process)
     stuck = (distances_to(process, over, case.taken) == UNREACHED)[: mdp.n_states]
-    stuck &= losses(found.proven, earnings_of(case.reference, policy)) > 1e-6 * found.scale
+    earned = earnings_of(case.reference, policy)
+    stuck &= earned.losses > 1e-6 * sizes_of(found.values) + found.value_noise + earned.noise
     # A policy of random actions often fails to end too, but that is not what is wrong with it.
     is_constant = len(set(mdp.action_of_choice[case.taken].tolist())) == 1
     deliberate = is_constant or case.worse_states.sum() <= 0.2 * case.taken.sum()

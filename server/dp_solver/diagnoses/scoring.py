@@ -17,6 +17,7 @@ from dp_solver.diagnoses.case import Case
 K = TypeVar("K")
 
 _USUAL_EXPLORATIONS = (0.0, 0.1, 0.05, 0.2, 0.01, 0.3)
+_MOST_EXPLORED_ACTIONS = 64
 _USUAL_LIMITS = (100, 200, 50, 500, 1000, 20, 25, 10)
 
 
@@ -105,7 +106,9 @@ def on_policy_target(case: Case) -> Iterator[str]:
     def rival_at(chance: float) -> Answer | None:
         return case.solved(("soft", chance), question=replace(case.question, exploration=chance))
 
-    for chance in _nearest_exploration(case, rival_at) if case.question.policy is None else ():
+    # Exploring mixes each of a state's actions with all the others. Nobody runs SARSA on that many.
+    is_tractable = np.diff(case.mdp.process.first).max(initial=0) <= _MOST_EXPLORED_ACTIONS
+    for chance in _nearest_exploration(case, rival_at) if case.question.policy is None and is_tractable else ():
         if chance:
             yield f"learning the best ε-greedy policy (ε about {chance:g}), as SARSA does, and not the optimum"
         else:

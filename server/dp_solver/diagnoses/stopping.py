@@ -8,8 +8,8 @@ import numpy as np
 
 from dp_solver.answers.textbook import start_course
 from dp_solver.answers.tuned import Effort, process_for
+from dp_solver.claims.brackets import best_by_state
 from dp_solver.claims.claim import NUMERIC
-from dp_solver.claims.exact_checks import best_by_state
 from dp_solver.claims.numbers import distance
 from dp_solver.diagnoses.case import NEARER, Case
 from dp_solver.engine.backup import q_values
@@ -18,8 +18,8 @@ from dp_solver.model.arrays import Floats
 from dp_solver.model.text import counted
 
 _MOST_SWEEPS = 5_000
-_LARGEST_KEPT_ITERATE = 5_000
-_NUMBERS_AT_A_TIME = 2_000_000
+_NUMBERS_AT_A_TIME = 500_000
+_MOST_KEPT_BLOCKS = 2
 
 
 def _iterates(case: Case, recipe: Recipe) -> Iterator[Floats]:
@@ -39,7 +39,7 @@ def _iterates(case: Case, recipe: Recipe) -> Iterator[Floats]:
 
 
 def _history(case: Case, recipe: Recipe) -> Iterable[Floats]:
-    """The iterates in blocks. A small model's are kept for the whole class."""
+    """The iterates in blocks. A short history is kept for the whole class."""
     size = case.mdp.process.n_choices + case.mdp.n_states
 
     def blocks() -> Iterator[Floats]:
@@ -47,9 +47,12 @@ def _history(case: Case, recipe: Recipe) -> Iterable[Floats]:
         while block := list(islice(iterates, max(1, _NUMBERS_AT_A_TIME // size))):
             yield np.array(block)
 
-    if size > _LARGEST_KEPT_ITERATE:
-        return blocks()
-    return case.reference.remember(("history", case.kind, recipe), lambda: list(blocks()))
+    def short() -> list[Floats] | None:
+        first = list(islice(blocks(), _MOST_KEPT_BLOCKS + 1))
+        return first if len(first) <= _MOST_KEPT_BLOCKS else None
+
+    is_small = 100 * size <= _NUMBERS_AT_A_TIME
+    return (case.reference.remember(("history", case.kind, recipe), short) if is_small else None) or blocks()
 
 
 def _nearest_numbers(case: Case, recipe: Recipe) -> int | None:
@@ -93,7 +96,7 @@ def stopped_early(case: Case) -> Iterator[str]:
         return
     if case.mdp.criterion == "average":
         return
-    theta = None if case.mdp.horizon is not None else 1e-9 * found.scale + 1e-300
+    theta = None if case.mdp.horizon is not None else 1e-9 * case.reference.stand_in_size + 1e-300
     recipes = [Recipe(theta=theta), Recipe(in_place=True, theta=theta)]
     if asked is not None:
         recipes = [replace(asked, sweeps=None, theta=asked.theta or theta) if asked.has_stop else asked]

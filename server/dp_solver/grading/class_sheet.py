@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,8 @@ from dp_solver.model.text import first_few, quote
 
 _STUDENT_TITLES = ("student", "student_id", "sid", "id")
 _IGNORED_TITLES = ("name", "first_name", "last_name", "full_name", "email", "email_address", "timestamp", *NOTE_TITLES)
-_SUMMARY_TITLES = ("total", "totals", "grand_total", "average")
+_SUMMARY_TITLES = ("total", "totals", "grand_total", "average", "mean", "median", "unit", "units", "points_possible")
+_UNIT = re.compile(r"[(\[][^0-9,]{0,30}[)\]]|[^0-9,\[{]{0,30}")
 _LONGEST_PRINTED_CELL = 100_000
 _PLAIN_QUOTES = str.maketrans("“”‘’", "\"\"''")
 # NumPy prints "array([1., 2.], dtype=float32)", "np.float64(1.0)" and "[[1. 2.] [3. 4.]]".
@@ -33,7 +35,10 @@ def _read_table(cell: str, where: str) -> Any:
     try:
         return parse_json(cell, where, "invalid_argument")
     except Refusal as refusal:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+        ):
             if len(cell) <= _LONGEST_PRINTED_CELL:
                 cell = _NUMPY_WORDS.sub("", cell)
                 return ast.literal_eval(cell if "," in cell else _BETWEEN_NUMBERS.sub(",", cell))
@@ -72,8 +77,9 @@ def _wide_column(title: str, questions: Questions) -> Column | None:
     if (question := question_named(title, questions)) is not None:
         return question, None
     for kind in sorted(KINDS, key=len, reverse=True):
-        match = re.fullmatch(rf"(.*?)[\s._:/-]*{kind.replace('_', '[ _-]+')}", title, re.IGNORECASE)
-        if match and (question := question_named(match[1], questions)) is not None:
+        # Read from the end, so that a long title is gone through once.
+        match = re.match(rf"{kind[::-1].replace('_', '[ _-]+')}[\s._:/-]*", title[::-1], re.IGNORECASE)
+        if match and (question := question_named(title[: -match.end()], questions)) is not None:
             return question, kind
     return None
 
@@ -103,6 +109,12 @@ def _is_header(keys: list[str]) -> bool:
     return len(keys) > 1 and any(key in _STUDENT_TITLES for key in keys)
 
 
+def _gives_units(student: str, answers: list[str]) -> bool:
+    """A row under the header that names no student, and has words such as "(points)" where the answers go."""
+    names_nobody = not student or (student[0] in "([" and not any(map(str.isdigit, student)))
+    return names_nobody and all(map(_UNIT.fullmatch, answers))
+
+
 def read_class_sheet(data: bytes, where: str, questions: Questions) -> tuple[list[Work], list[Flag]]:
     expected = 'a header with "student" and a column such as "q1.values" for each claim'
     sheet = open_sheet(data, _is_header, where, "invalid_argument", expected, separate=True)
@@ -116,8 +128,9 @@ def read_class_sheet(data: bytes, where: str, questions: Questions) -> tuple[lis
     for number, row in enumerate(sheet.rows, sheet.header_row + 1):
         if not any(cells := [cell.strip() for cell in row] + [""] * (len(keys) - len(row))):
             continue
-        # A spreadsheet's total, or a rule or fence drawn round the table.
-        if column_key(cells[who]) in _SUMMARY_TITLES or not any(map(str.isalnum, "".join(cells))):
+        # A spreadsheet's total or units, or a rule or fence drawn round the table.
+        is_units = not works and _gives_units(cells[who], [cells[place] for place in columns])
+        if is_units or column_key(cells[who]) in _SUMMARY_TITLES or not any(map(str.isalnum, "".join(cells))):
             skipped.append(f"{number} ({quote(cells[who])})")
             continue
         asked = None if which is None else question_named(cells[which], questions) or cells[which]

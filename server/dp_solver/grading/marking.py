@@ -5,19 +5,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from dp_solver.answers.question import Target, read_question
+from dp_solver.claims.asked import read_asked
 from dp_solver.claims.check import Check, Verdict
-from dp_solver.claims.claim import KINDS, Claim, Kind, Stated, read_claim
-from dp_solver.claims.judge import judge
+from dp_solver.claims.claim import KINDS, TABLES, Claim, Kind, Stated, read_claim
+from dp_solver.claims.exact_checks import claimed_numbers
+from dp_solver.claims.judge import judge, undecided
 from dp_solver.claims.laxness import lax_flags
 from dp_solver.claims.reference import Reference
+from dp_solver.diagnoses.case import LIMITS
 from dp_solver.diagnoses.diagnose import diagnose
 from dp_solver.forms.validation import validate
 from dp_solver.grading.assignment import Exercise
-from dp_solver.model.budget import within
-from dp_solver.model.refusal import Problem, Refusal, refuse
+from dp_solver.model.budget import Cancelled, within
+from dp_solver.model.refusal import Problem, Refusal, refuse, refuse_any
 from dp_solver.model.rules import Flag
-from dp_solver.model.text import first_few, quote
+from dp_solver.model.text import first_few, quote, shorten
 from dp_solver.tools.notes import flags_of
 from dp_solver.tools.workspace import Workspace
 
@@ -43,8 +48,9 @@ def _details(check: Check, exercise: Exercise, reveal: bool) -> str:
     if check.verdict == "pass":
         return "right."
     if check.claim == "returns" and not reveal:
-        is_wrong = check.verdict == "fail"
-        return "The mean return is not what the policy earns." if is_wrong else "The returns are too few to judge."
+        if check.verdict == "fail":
+            return "The mean return is not what the policy earns."
+        return "The returns are too few to judge." if check.episodes_needed else "The returns could not be judged."
     # The states that an optimal policy reaches would give that policy away.
     if check.missing and exercise.scope == "reachable" and not reveal:
         return "Some states that can be reached are missing."
@@ -66,14 +72,24 @@ class Marker:
         self.weights: dict[Kind, float] = require if isinstance(require, dict) else dict.fromkeys(require, 1.0)
         try:
             mdp = workspace.build(workspace.load(exercise.mdp))
-            self._reference = Reference.of(mdp, read_question(mdp, self._target, "target."), exercise)
+            unused = exercise.without_effect(self.weights, exercise.source is not None)
+            # A setting with no effect harms nobody, but the teacher who lists entries counts on them.
+            refuse_any("invalid_argument", (problem for problem in unused if problem.where == "entries"))
+            asked = read_asked(mdp, exercise.entries, self.weights) if exercise.entries else None
+            self._reference = Reference.of(mdp, read_question(mdp, self._target, "target."), exercise, asked)
             # What the assignment gets wrong must stop the grading, and not cost the students.
             judge(self._reference, blank := self._read({kind: _BLANKS.get(kind, {}) for kind in self.weights}))
         except Refusal as refusal:
             problems = (Problem(f"question {quote(exercise.id)}, {p.where}", p.what, p.mend) for p in refusal.problems)
             raise Refusal(refusal.code, problems, refusal.example) from None
-        flags = flags_of(self._reference.answer) + lax_flags(self._reference, blank)
-        self.flags = [Flag(flag.code, f"Question {quote(exercise.id)}: {flag.message}") for flag in flags]
+        self.flags: list[Flag] = []
+        self._flag(*flags_of(self._reference.answer), *lax_flags(self._reference, blank))
+        self._flag(*(Flag("setting_ignored", f"{problem.where}: {problem.what}") for problem in unused))
+
+    def _flag(self, *flags: Flag) -> None:
+        """For the teacher. Each is listed once, however many students it concerns."""
+        named = (Flag(flag.code, f"Question {quote(self._exercise.id)}: {flag.message}") for flag in flags)
+        self.flags += [flag for flag in named if flag not in self.flags]
 
     def _read(self, claims: dict[Kind, Any]) -> Stated:
         if isinstance(returns := claims.get("returns"), list | Mapping):
@@ -87,10 +103,27 @@ class Marker:
             if isinstance(claim, Refusal):
                 raise claim
         valid = validate(Claim, {**claims, "source": self._exercise.source}, "invalid_argument", "claim")
-        return read_claim(self._reference.mdp, valid, self._target)
+        mdp, asked = self._reference.mdp, self._reference.asked
+        stated = read_claim(mdp, valid, self._target)
+        return asked.kept_of(mdp, stated) if asked else stated
+
+    def _is_partial(self, stated: Stated, kind: Kind) -> bool:
+        mdp, needed = self._reference.mdp, self._reference.needs_entry
+        if kind == "policy" and stated.policy is not None:
+            has_a_choice = np.diff(mdp.table.first[: mdp.n_states + 1]) > 1
+            return bool((needed & has_a_choice & (stated.policy.choices[: mdp.n_states] < 0)).any())
+        needed = needed[mdp.process.owner] if kind == "q_values" else needed
+        return bool((needed & ~claimed_numbers(stated, kind).given).any())
 
     def _checks(self, stated: Stated) -> list[Check]:
         checks = judge(self._reference, stated)
+        if self._exercise.scope == "given" and self._reference.asked is None:
+            # The student would be choosing the question.
+            partial = [kind for kind in stated.kinds if kind in TABLES and self._is_partial(stated, kind)]
+            if partial:
+                self._flag(Flag("entries_not_listed", 'Partial tables go to review. List what is asked in "entries".'))
+            why = "It is a partial table, and the assignment does not say which entries it asks for."
+            return [undecided(check.claim, why) if check.claim in partial else check for check in checks]
         failed = [check for check in checks if check.claim == "policy" and check.verdict != "pass"]
         if failed and self._exercise.scope == "reachable":
             # A policy that goes nowhere must not shrink the tables that are asked for.
@@ -103,6 +136,8 @@ class Marker:
             stated = self._read(claims) if claims else None
             return stated, self._checks(stated) if stated else []
         except Refusal as refusal:
+            if refusal.code in LIMITS:
+                raise
             if len(claims) == 1:
                 problems[next(iter(claims))] = f"It could not be read. {refusal.problems[0]}"
                 return None, []
@@ -121,9 +156,18 @@ class Marker:
 
         exercise, problems = self._exercise, dict[Kind, str]()
         claims = {kind: handin[kind] for kind in self.weights if handin.get(kind) is not None}
-        with within(exercise.time_limit or _SECONDS_A_SUBMISSION):
-            stated, checks = self._judge(claims, problems)
-            diagnoses = diagnose(self._reference, stated, checks)[0] if stated else []
+        try:
+            with within(exercise.time_limit or _SECONDS_A_SUBMISSION):
+                stated, checks = self._judge(claims, problems)
+                diagnoses, flags = diagnose(self._reference, stated, checks) if stated else ([], [])
+        except Cancelled:
+            raise
+        # Neither a limit nor a fault of ours may cost the student marks, or stop the class.
+        except Exception as error:
+            why = str(error) if isinstance(error, Refusal) else f"This is a fault in dp-solver: {error!r}."
+            self._flag(Flag("not_judged", f"An answer went to review. {shorten(why, 300)}"))
+            return self.unmarked("It could not be judged.", "inconclusive")
+        self._flag(*flags)
         verdicts: dict[Kind, Verdict] = dict.fromkeys(self.weights, "fail")
         verdicts |= {check.claim: check.verdict for check in checks}
         details = problems | {check.claim: _details(check, exercise, self._reveal) for check in checks}

@@ -49,7 +49,8 @@ or {"id": model_id}.
 
 `claim` has one or more of:
 - "start_value"; "values"; "q_values"; "policy". A table is a map by state, a list in state order, or a grid's rows. \
-For a partial table add scope "given". If it was rounded to few digits, give `decimals`. Every tied policy passes.
+If only some states or [state, action] pairs were asked for, list them in `entries`. Each entry is judged by its own \
+size; if it was rounded to few digits, give `decimals`. Every tied policy passes; with `margin`, so does a near one.
 - "sweeps" or "iterations", with target {"textbook":{"theta":1e-6,"update":"in_place"}}. For values after k \
 sweeps use target {"textbook":{"sweeps":k}}; for a policy's values, target {"policy":"uniform"}.
 - "returns": a list, {"mean","std","episodes"} or {"successes","episodes"}. They are taken as logged: undiscounted \
@@ -58,5 +59,6 @@ target {"policy":"optimal","exploration":0.1}.
 - "source": q_learning, sarsa, monte_carlo or critic, if the numbers were learned from samples. They are then held to \
 `margin`, as returns are: by default within 10% of the target. sarsa needs target {"exploration": ε}.
 
+An argument that can have no effect on the claim is refused. \
 The verdict is pass, fail or inconclusive; never report inconclusive as either. Diagnoses are mistakes that reproduce \
 the claim: say "consistent with". Quote the citation."""

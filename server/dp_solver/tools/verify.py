@@ -1,18 +1,22 @@
 """The `verify` tool."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from dp_solver.answers.question import Target, read_question
+from dp_solver.claims.asked import read_asked
 from dp_solver.claims.check import Check, overall
 from dp_solver.claims.claim import Stated, read_claim
 from dp_solver.claims.judge import judge
 from dp_solver.claims.laxness import lax_flags
+from dp_solver.claims.policy_check import is_held_to_margin
 from dp_solver.claims.reference import Reference
 from dp_solver.claims.scoring import scoring_words
 from dp_solver.diagnoses.diagnose import diagnose
-from dp_solver.model.rules import Flag
+from dp_solver.model.budget import grace
+from dp_solver.model.refusal import refuse_any
 from dp_solver.tools import notes, pictures
 from dp_solver.tools.arguments import VerifyArguments
 from dp_solver.tools.citation import gamma_note, setting, signature, statement
@@ -20,8 +24,11 @@ from dp_solver.tools.results import ReferenceSummary, Verified
 from dp_solver.tools.workspace import Workspace, read_arguments
 
 
-def _summary(check: Check) -> str:
-    """Returns have a target of their own, so it is cited with them."""
+def _summary(check: Check, cites_gap: bool) -> str:
+    """Returns have a target of their own, and a policy that passes by a margin a gap. Those are cited with them."""
+    if check.claim == "policy" and isinstance(check.earns, float) and isinstance(check.loss, float) and cites_gap:
+        gap = f"a gap of {check.loss:.3g} to the optimum"
+        return f"policy: {check.verdict}, earning about {check.earns:.6g} from the start, {gap}"
     if check.interval is None:
         return f"{check.claim}: {check.verdict}"
     best = f", and the best possible about {check.best_possible:.4g}" if isinstance(check.best_possible, float) else ""
@@ -32,9 +39,11 @@ def _summary(check: Check) -> str:
     )
 
 
-def _cite(reference: Reference, checks: list[Check]) -> str:
+def _cite(reference: Reference, stated: Stated, checks: list[Check]) -> str:
     found = reference.answer
-    verdict = f"Verdict {overall(check.verdict for check in checks)} ({'; '.join(map(_summary, checks))})"
+    cites_gap = is_held_to_margin(reference, stated) or reference.standard.tolerance is not None
+    summaries = (_summary(check, cites_gap) for check in checks)
+    verdict = f"Verdict {overall(check.verdict for check in checks)} ({'; '.join(summaries)})"
     only_returns = [check.claim for check in checks] == ["returns"] and found.status == "converged"
     basis = "The target policy was solved with a proven bound" if only_returns else statement(found)
     return f"{verdict}. {basis}, on {setting(found.mdp)}{gamma_note(found)} {signature(found)}"
@@ -42,16 +51,12 @@ def _cite(reference: Reference, checks: list[Check]) -> str:
 
 def _verdict_on(reference: Reference, stated: Stated) -> Verified:
     found = reference.answer
+    # A flag is no reason to lose the verdict when the time is up.
+    with grace(math.inf):
+        lax = lax_flags(reference, stated)
     checks = judge(reference, stated)
     diagnoses, untried = diagnose(reference, stated, checks)
-    flags = notes.flags_of(found) + lax_flags(reference, stated)
-    if untried:
-        flags.append(
-            Flag(
-                "diagnoses_skipped",
-                f"These diagnoses ran out of time, or could not be worked out: {', '.join(untried)}.",
-            )
-        )
+    flags = notes.flags_of(found) + lax + untried
     result = Verified(
         verdict=overall(check.verdict for check in checks),
         checks=checks,
@@ -59,7 +64,7 @@ def _verdict_on(reference: Reference, stated: Stated) -> Verified:
         reference=ReferenceSummary(start_value=found.claimed_start, error_bound=found.bound, status=found.status),
         flags=flags,
         model_id=found.mdp.model_id,
-        citation=_cite(reference, checks),
+        citation=_cite(reference, stated, checks),
     )
     if found.mdp.conventions:
         result.conventions = list(found.mdp.conventions)
@@ -72,7 +77,10 @@ def verify(workspace: Workspace, given: Mapping[str, Any]) -> Verified:
     with workspace.call(arguments.time_limit):
         mdp = workspace.build(workspace.load(arguments.mdp))
         question, stated = read_question(mdp, target, "target."), read_claim(mdp, arguments.claim, target)
-        reference = Reference.of(mdp, question, arguments)
+        refuse_any("invalid_argument", arguments.without_effect(stated.kinds, stated.source is not None))
+        if asked := read_asked(mdp, arguments.entries, stated.kinds) if arguments.entries else None:
+            stated = asked.kept_of(mdp, stated)
+        reference = Reference.of(mdp, question, arguments, asked)
         result = _verdict_on(reference, stated)
     if arguments.include:
         result.drawn_by(partial(pictures.draw_verdict, reference, stated, result.checks))

@@ -1,0 +1,37 @@
+"""States that a model does not call terminal, but where an episode is over all the same."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from dp_solver.model.arrays import Bools
+from dp_solver.model.graph import reachable
+from dp_solver.model.mdp import MDP
+from dp_solver.model.transforms import block_of
+
+_idle: WeakKeyDictionary[MDP, Bools] = WeakKeyDictionary()
+
+
+def idle_states(mdp: MDP) -> Bools:
+    """Terminal states, and those where every action stays put or ends, for nothing. Gymnasium's holes are so."""
+    if mdp not in _idle:
+        process, n = mdp.process, mdp.n_states
+        unpaid = np.ones(process.n_states, np.bool_)
+        unpaid[process.owner[process.reward != 0]] = False
+        candidates = np.flatnonzero(unpaid[:n]).astype(np.int32)
+        block, idle = block_of(process, candidates), unpaid[:n]
+        source = candidates[block.source]
+        idle[source[(block.successor != source) & (block.successor < n)]] = False
+        _idle[mdp] = idle
+    return _idle[mdp]
+
+
+def states_after_done(mdp: MDP) -> Bools:
+    """States that an episode from the start enters only as it ends, such as the goal of Gymnasium's cliff."""
+    table, entered = mdp.table, np.zeros(mdp.n_states + 1, np.bool_)
+    if table.given_successor is None:
+        return entered[:-1]
+    met = reachable(mdp.process, list(mdp.start))
+    from_met = np.repeat(met[mdp.process.owner], np.diff(table.indptr))
+    entered[table.given_successor[from_met]] = True
+    return entered[:-1] & ~met[: mdp.n_states]

@@ -1,0 +1,80 @@
+"""The entries that a question asks for."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dp_solver.answers.policy import Policy
+from dp_solver.answers.policy_table import describe_illegal
+from dp_solver.answers.tables import Numbers, find_action, find_state
+from dp_solver.claims.claim import Kind, Stated
+from dp_solver.forms.scalars import is_list
+from dp_solver.model.arrays import Bools
+from dp_solver.model.budget import checkpoint
+from dp_solver.model.mdp import MDP
+from dp_solver.model.names import unknown_state
+from dp_solver.model.refusal import Refusal, refuse
+from dp_solver.model.text import quote
+
+
+@dataclass(frozen=True)
+class Asked:
+    # For values and a policy, and for Q-values.
+    states: Bools
+    choices: Bools
+
+    def kept_of(self, mdp: MDP, stated: Stated) -> Stated:
+        """The claim without the entries that were not asked for."""
+
+        def kept(numbers: Numbers | None, asked: Bools) -> Numbers | None:
+            return numbers and Numbers(np.where(asked, numbers.values, 0.0), numbers.given & asked)
+
+        if (policy := stated.policy) is not None:
+            acts = np.append(self.states, False)[: len(policy.choices)]
+            policy = Policy(
+                np.where(acts, policy.choices, np.int32(-1)),
+                None if policy.weights is None else policy.weights * acts[mdp.process.owner],
+                tuple(pair for pair in policy.illegal if acts[pair[0]]),
+            )
+        values, q_values = kept(stated.values, self.states), kept(stated.q_values, self.choices)
+        return replace(stated, values=values, q_values=q_values, policy=policy)
+
+
+def _choice_of(mdp: MDP, state: int, key: Any, where: str) -> int:
+    if mdp.is_terminal[state]:
+        what = f"The state {quote(mdp.states[state])} is terminal, and has no actions."
+        raise refuse("invalid_argument", where, what, "Leave it out.")
+    action, (begin, end) = find_action(mdp, key, where), mdp.table.first[state : state + 2].tolist()
+    choice: int = begin + int(np.searchsorted(mdp.action_of_choice[begin:end], np.int32(action)))
+    if choice == end or mdp.action_of_choice[choice] != action:
+        raise Refusal("invalid_argument", [describe_illegal(mdp, where, state, action)])
+    return choice
+
+
+def read_asked(mdp: MDP, entries: list[Any], kinds: Collection[Kind]) -> Asked:
+    """Two items could be a state and an action, or a row and a column. For Q-values they are the first."""
+    states, choices = np.zeros(mdp.n_states, np.bool_), np.zeros(mdp.process.n_choices, np.bool_)
+    for place, entry in enumerate(entries):
+        checkpoint()
+        where, state = f"entries[{place}]", find_state(mdp, entry)
+        owner = find_state(mdp, entry[0]) if is_list(entry) and len(entry) == 2 else None
+        if owner is not None and (state is None or "q_values" in kinds):
+            choices[_choice_of(mdp, owner, entry[1], where)] = True
+        elif state is not None and mdp.dead_ends is not None and mdp.dead_ends[state]:
+            raise refuse("invalid_argument", where, "It is a dead end, which has no value.", "Leave it out.")
+        elif state is not None:
+            states[state] = True
+        else:
+            name = entry[0] if is_list(entry) and len(entry) == 2 and isinstance(entry[0], str) else entry
+            raise Refusal("invalid_argument", [unknown_state(mdp.states, name, where)])
+    owners = mdp.process.owner
+    # With tables of both shapes, each takes its own kind of entry. Otherwise a state stands for all of its pairs.
+    if not (states.any() and choices.any() and "q_values" in kinds and ("values" in kinds or "policy" in kinds)):
+        choices |= states[owners]
+        states[owners[choices]] = True
+    if ("q_values" in kinds or "policy" in kinds) and not choices.any():
+        what = "They are all terminal states, which have no actions."
+        raise refuse("invalid_argument", "entries", what, "List a state that is not terminal.")
+    return Asked(states, choices)

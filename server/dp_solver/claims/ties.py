@@ -1,0 +1,64 @@
+"""Optimal policies can log different returns. This finds how different."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from dp_solver.answers.policy import Policy, softened
+from dp_solver.claims.brackets import best_by_state
+from dp_solver.claims.claim import Sample
+from dp_solver.claims.scoring import as_scored, score
+from dp_solver.claims.truth import Truth
+from dp_solver.engine.backup import q_values
+from dp_solver.engine.run import Tolerance
+from dp_solver.engine.solution import Request
+from dp_solver.engine.solve import solve_process
+from dp_solver.model.arrays import Bools
+from dp_solver.model.graph import UNREACHED, distances_to, reachable
+from dp_solver.model.transforms import follow, restrict, with_gamma, with_rewards
+
+_REQUIRED = Tolerance(1e-300, 1e-6)
+_MOST_ROUNDS = 30
+
+
+def _slowest(optimum: Truth, tied: Bools, steps: int) -> Policy:
+    """An optimal policy at γ = 1 that earns little within these steps. The worst way through the ties never ends, and
+    the worst one that does is as hard to find as a longest path. So this is policy iteration that keeps to ending."""
+    process, tied = optimum.mdp.process, tied.copy()
+    impatient, policy = with_gamma(process, 1 - 1 / (steps + 1)), optimum.policy.choices
+    is_over = distances_to(process, np.abs(optimum.bracket.values) > optimum.bracket.noise, tied) == UNREACHED
+    for _ in range(_MOST_ROUNDS):
+        proof = solve_process(follow(impatient, policy), Request(_REQUIRED)).proof
+        badness = np.where(tied, -q_values(impatient, proof.values), -np.inf)
+        is_worst = badness == best_by_state(process.first, badness)[process.owner]
+        worse = np.flatnonzero(is_worst & (badness > 4 * proof.error - proof.values[process.owner]))
+        if not len(worse):
+            break
+        slower = policy.copy()
+        slower[process.owner[worse]] = worse
+        stuck = distances_to(follow(process, slower), is_over) == UNREACHED
+        tied[slower[stuck & (slower != policy)]] = False
+        policy = np.where(stuck, policy, slower)
+    return Policy(policy)
+
+
+def range_over_ties(optimum: Truth, exploration: float, own: float, sample: Sample) -> tuple[float, float]:
+    """The least and the most that optimal policies score, given what the target's own does."""
+    mdp, steps = optimum.mdp, sample.max_steps
+    scored, process = as_scored(mdp, sample.discounted, steps), mdp.process
+    # What no optimal policy meets must not set the scale of a solve.
+    met = reachable(process, list(mdp.start), optimum.best | (exploration > 0))
+    tied = optimum.best & met[process.owner]
+    if tied.sum() <= (met & ~process.is_terminal).sum():
+        return own, own
+    among = restrict(softened(scored.process, exploration) if exploration else scored.process, tied)[0]
+    means, may_idle = [own], mdp.gamma == 1
+    for direction in (1,) if may_idle else (1, -1):
+        values = solve_process(with_rewards(among, direction * among.reward), Request(_REQUIRED), steps).proof.values
+        means.append(scored.at_start(scored.own_values(direction * values)))
+    if may_idle and steps is not None and math.isfinite(optimum.start_value):
+        slow = replace(optimum, policy=_slowest(optimum, tied, steps))
+        means.append(score(slow, exploration, sample.discounted, steps).mean)
+    finite = list(filter(math.isfinite, means))
+    return min(finite), max(finite)

@@ -1,0 +1,188 @@
+"""An answer that knows how far off each of its numbers can be, and can be made sharper."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from dp_solver.answers.answer import Answer
+from dp_solver.answers.endings import idle_states
+from dp_solver.answers.policy import Policy, obeying
+from dp_solver.answers.question import Question
+from dp_solver.answers.solving import answer
+from dp_solver.answers.tuned import Effort, process_for, solve_with
+from dp_solver.claims.brackets import UNDERFLOW, Bracket, best_by_state, narrowings, reward_sizes, rounding_share
+from dp_solver.claims.numbers import sizes_of
+from dp_solver.engine.backup import q_values
+from dp_solver.engine.run import SMALL_TRANSITIONS
+from dp_solver.model.arrays import Bools, Floats, largest_finite, sums_by
+from dp_solver.model.budget import OutOfTime, reserve, solve_bytes
+from dp_solver.model.graph import reachable
+from dp_solver.model.mdp import MDP
+from dp_solver.model.process import Process
+from dp_solver.model.transforms import with_rewards
+
+# How far two correct programs' iterates can differ, as a share of the terms that were added up.
+_ITERATE_ROUNDING = 1e-13
+# Up to here, going well beyond the default tolerance costs little.
+_SHARP_TRANSITIONS = 10 * SMALL_TRANSITIONS
+
+
+def _effort(mdp: MDP) -> Effort:
+    return Effort(sharp=mdp.process.n_transitions <= _SHARP_TRANSITIONS)
+
+
+def reserve_copies(mdp: MDP, copies: float, more_bytes: int = 0) -> None:
+    """Room to work on the model and this many changed copies of it."""
+    process = mdp.process
+    one = solve_bytes(process.n_states, process.n_choices, process.n_transitions)
+    reserve(int((1 + copies) * one) + more_bytes, "claim")
+
+
+def backed_up(process: Process, sizes: Floats, paid: Floats | None = None) -> Floats:
+    """For each choice: what it is `paid`, plus γ times the mean of these sizes over where it leads."""
+    return q_values(with_rewards(process, np.zeros(process.n_choices) if paid is None else paid), sizes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Truth(Answer):
+    bracket: Bracket
+    # How many of the narrowings have been tried.
+    tried: int = 0
+
+    @classmethod
+    def solved(cls, mdp: MDP, question: Question) -> "Truth":
+        return cls.of(answer(mdp, question, _effort(mdp)))
+
+    @classmethod
+    def earned(cls, mdp: MDP, policy: Policy, exploration: float) -> "Truth":
+        """A policy's values. Where it says nothing, the best choice is taken."""
+        effort, process = _effort(mdp), obeying(mdp.process, policy, exploration)
+        solution = solve_with(mdp, process, Question(), effort, tolerance := effort.tolerance_for(mdp))
+        question = Question(policy=policy, exploration=exploration)
+        return cls.of(Answer(mdp, question, replace(solution, classes=None), policy, tolerance))
+
+    @classmethod
+    def of(cls, found: Answer) -> "Truth":
+        """Sharpened at once if a huge number somewhere has blurred the ordinary ones."""
+        parts = {part.name: getattr(found, part.name) for part in fields(Answer)}
+        parts["truth"] = found.truth and cls.of(found.truth)
+        bracket, n = Bracket.of(found.mdp.process, found.solution), found.mdp.n_states
+        bracket.noise[:n][idle_states(found.mdp) & (bracket.values[:n] == 0)] = 0.0
+        truth = cls(**parts, bracket=bracket)
+        try:
+            return truth.sharpened_until(lambda each: not each.is_blurred)
+        except OutOfTime:
+            return truth
+
+    @property
+    def proven(self) -> "Truth":
+        return self.truth if isinstance(self.truth, Truth) else self
+
+    @property
+    def is_final(self) -> bool:
+        """Whether a number that may be 0 is 0."""
+        return self.bracket.is_final or self.truth is not None
+
+    @cached_property
+    def sharper(self) -> "Truth":
+        """With the next narrowing, or itself if none is left. An iterate is what it is."""
+        if self.truth is not None:
+            return self if self.proven.sharper is self.proven else replace(self, truth=self.proven.sharper)
+        mdp, evaluates, left = self.mdp, self.question.policy is not None, narrowings(self.mdp)[self.tried :]
+        if not left or self.solution.guarantee in ("exact", "none"):
+            return self
+        reserve_copies(mdp, 2)
+        process = process_for(mdp, replace(self.question, policy=self.policy if evaluates else None))[0]
+        with np.errstate(all="ignore"):
+            bracket = left[0](mdp, process, self.bracket)
+        policy = self.policy if evaluates else Policy(bracket.solution.proof.policy)
+        return replace(self, solution=bracket.solution, policy=policy, bracket=bracket, tried=self.tried + 1)
+
+    def sharpened_until(self, is_enough: Callable[["Truth"], bool]) -> "Truth":
+        truth = self
+        while not is_enough(truth) and truth.sharper is not truth:
+            truth = truth.sharper
+        return truth
+
+    @cached_property
+    def is_blurred(self) -> bool:
+        if self.truth is not None or self.error <= 1e-5 * min(1.0, abs(self.start_value)):
+            return False
+        vague = self.value_noise[self.value_noise > 1e-6 * sizes_of(self.values)]
+        return bool(len(vague)) and vague.max() > 1e-5 * self.unit
+
+    @cached_property
+    def as_solve_gives(self) -> Answer:
+        """The answer of `solve` with its defaults."""
+        is_that = not _effort(self.mdp).sharp and not self.tried
+        return self if is_that else answer(self.mdp, self.question, Effort())
+
+    @property
+    def knows_start(self) -> bool:
+        """Whether the start's value, if it is not 0, is known to some digits."""
+        return self.is_final or not self.start_noise > 1e-4 * abs(self.start_value)
+
+    @cached_property
+    def on_path(self) -> Bools:
+        """The named states that the policy can meet from the start. What it avoids has no say in any size."""
+        process = self.mdp.process
+        taken = self.policy.chances(process, self.question.exploration) > 0
+        return reachable(process, list(self.mdp.start), taken)[: self.mdp.n_states] & ~self.mdp.is_terminal
+
+    @cached_property
+    def unit(self) -> float:
+        """1, or the power of ten just above the values where they are all smaller. A true 0 is judged by it."""
+        sizes = np.where(sizes_of(self.values) > self.value_noise, sizes_of(self.values), 0.0)
+        rewards = reward_sizes(self.mdp.process)
+        least_reward = float(rewards.min(where=rewards > 0, initial=1.0))
+        return min(1.0, 10.0 ** (math.floor(math.log10(largest_finite(sizes[self.on_path]) or least_reward)) + 1))
+
+    @cached_property
+    def terms(self) -> Floats:
+        """Σp|r| + γ·Σp|V| of each choice. Rounding is in proportion to this, which cancellation does not shrink."""
+        process = self.mdp.process
+        return backed_up(process, sizes_of(self.bracket.values), reward_sizes(process))
+
+    @cached_property
+    def state_terms(self) -> Floats:
+        """The same for each named state, by the policy's choices."""
+        process = self.mdp.process
+        chances = self.policy.chances(process, self.question.exploration)
+        return sums_by(process.owner, chances * self.terms, self.mdp.n_states)
+
+    @cached_property
+    def value_noise(self) -> Floats:
+        """How far each of `values` can be from what was asked for."""
+        if self.truth is None:
+            return self.bracket.noise[: self.mdp.n_states]
+        unfinished = self.solution.stopped_by == "no_progress"
+        noise = self.noise if unfinished else _ITERATE_ROUNDING * self.state_terms
+        return np.where(np.isfinite(self.values) & ~self.mdp.is_terminal, noise, 0.0)
+
+    @cached_property
+    def start_noise(self) -> float:
+        noise = self.mdp.at_start(self.value_noise)
+        return noise + (2e-15 * self.mdp.at_start(sizes_of(self.values)) if len(self.mdp.start) > 1 else 0.0)
+
+    @cached_property
+    def q_noise(self) -> Floats:
+        process, later = self.mdp.process, self.bracket.later_noise
+        if self.mdp.horizon is None and self.mdp.criterion == "total":
+            later = np.append(self.value_noise, 0.0)[: process.n_states]
+        noise = np.full(process.n_choices, self.error) if later is None else backed_up(process, later)
+        return np.where(np.isfinite(self.q), np.where(np.isnan(noise), math.inf, noise), 0.0)
+
+    @cached_property
+    def best(self) -> Bools:
+        """The choices that cannot be told from the best, each by its own noise."""
+        if self.solution.bias is not None:
+            return self.best_among()
+        process, q = self.mdp.process, self.q * self.mdp.sign
+        slack = np.where(np.isfinite(self.q_noise), self.q_noise, 0.0) + UNDERFLOW
+        slack += max(_ITERATE_ROUNDING, rounding_share(process)) * self.terms
+        surely = best_by_state(process.first, np.where(np.isnan(q), -np.inf, q - slack))
+        tied: Bools = ~(q + slack < surely[process.owner])
+        return tied

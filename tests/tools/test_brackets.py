@@ -1,0 +1,46 @@
+"""However a reference is sharpened, each state's true value stays inside its own bound."""
+
+import os
+import random
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import dp_solver
+from dp_solver.answers.question import Question
+from dp_solver.answers.solving import answer
+from dp_solver.answers.tuned import Effort
+from dp_solver.claims import brackets
+
+TRIALS = int(os.environ.get("DP_SOLVER_TRIALS", "40"))
+SETTINGS = [{"gamma": 0.001}, {"gamma": 0.95}, {"gamma": 1}, {"gamma": 0.1, "horizon": 9}]
+
+
+def random_model(rng, settings):
+    """Mostly unpaid, with rewards of every size."""
+    count, listed = rng.randint(3, 12), []
+    for state in range(count):
+        for action in range(rng.randint(1, 3)):
+            reward = rng.choice([0, 0, 0, 0, 0, 1, -1, 3e-12, -1e9, -1e15])
+            ahead = [rng.choice([state + 1, state + 1, rng.randint(0, count)]) for _ in range(2)]
+            for successor, prob in zip(
+                [*ahead, count], rng.choice([(0.5, 0.4, 0.1), (1e-4, 0.0999, 0.9)]), strict=True
+            ):
+                listed.append({"state": state, "action": action, "next": successor, "prob": prob, "reward": reward})
+    return dp_solver.load({"transitions": listed, "terminal": [count], **settings})
+
+
+@pytest.mark.parametrize("seed", range(TRIALS))
+def test_every_narrowing_keeps_the_true_values_and_none_needs_rationals(seed, monkeypatch):
+    mdp = random_model(random.Random(seed), SETTINGS[seed % 4])
+    exact = dp_solver.solve(mdp, exact=True).exact.values
+    true = [Fraction(exact[name]) for name in mdp.states]
+    monkeypatch.setattr(brackets, "rescue", lambda process, horizon, solution: solution)
+    bracket = brackets.Bracket.of(mdp.process, answer(mdp, Question(), Effort(rough=True)).solution)
+    for narrow in brackets.narrowings(mdp):
+        with np.errstate(all="ignore"):
+            bracket = narrow(mdp, mdp.process, bracket)
+        for value, noise, truth in zip(bracket.values, bracket.noise, true, strict=True):
+            assert abs(Fraction(value) - truth) <= noise + 4e-16 * abs(truth) + brackets.UNDERFLOW
+    assert all(noise <= 1e-6 * abs(truth) for noise, truth in zip(bracket.noise, true, strict=True) if truth)
