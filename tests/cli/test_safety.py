@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.cli.test_commands import run
+from tests.models import rows
 
 COMMAND = [sys.executable, "-m", "dp_solver"]
 FILES = {
@@ -137,3 +138,10 @@ def test_a_name_cannot_forge_a_line(folder, mark):
         lines = (result.stdout + result.stderr).splitlines()
         assert any("FORGED" in line for line in lines)
         assert not any(line.startswith("FORGED") for line in lines)
+
+
+def test_entries_are_passed_on(tmp_path):
+    model, claim = json.dumps(rows("x a y 1 1; y a T 1 2", 0.5)), '{"values": {"y": 2}}'
+    (tmp_path / "entries.json").write_text('["x", "y"]')
+    assert run("verify", model, claim, "--entries", '["y"]').returncode == 0
+    assert run("verify", model, claim, "--entries", tmp_path / "entries.json").returncode == 1

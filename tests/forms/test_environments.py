@@ -58,6 +58,8 @@ class Lake(FrozenLakeEnv):
         (lambda lake, state, won, end: lake.steps == 5000 and {"reward": -1}, "At step 5,000"),
         (lambda lake, state, won, end: lake.steps > 300 and won and {"reward": 0.5}, "reward 0.5"),
         (lambda lake, state, won, end: lake.steps >= 1000 and {"truncated": True}, "truncated the episode"),
+        (lambda lake, state, won, end: lake.steps >= 10**6 and {"truncated": True}, "truncated the episode"),
+        (lambda lake, state, won, end: lake.episodes > 10**5 and {"reward": 2 * won}, "reward 2"),
         (lambda lake, state, won, end: lake.episodes > 200 and {"reward": won - 1}, "reward -1"),
         (lambda lake, state, won, end: lake.np_random.random() < 1e-7 and {"reward": -1e9}, "reward -1000000000"),
         (lambda lake, state, won, end: random.random() > 1 - 1e-7 and {"reward": 5}, "reward 5"),
@@ -85,6 +87,20 @@ def test_a_step_that_agrees_is_solved_and_left_as_it_was(capsys):
     assert all(vars(lake)[name] is thing for name, thing in attributes.items())
     assert (vars(lake).keys() - {"lock"}, everything()) == (attributes.keys() - {"lock"}, before)
     assert not capsys.readouterr().out
+
+
+def test_growing_logs_do_not_slow_the_check():
+    lake = Lake(lambda lake, *result: lake.history["steps"].append({"result": result}))
+    lake.history = {"steps": []}
+    assert dp_solver.solve({"gym": lake, "gamma": 0.99}, time_limit=60).status == "converged"
+    assert lake.history == {"steps": []}
+
+
+def test_a_counter_that_indexes_a_log_is_no_disagreement():
+    def log_by_step(lake, *_):
+        lake.log[lake.steps - 1]
+
+    assert solve(Lake(log_by_step)).start_value == pytest.approx(LAKE_VALUE, abs=1e-6)
 
 
 def test_a_subclass_that_only_edits_the_table_is_solved():

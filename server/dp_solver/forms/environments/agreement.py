@@ -28,6 +28,7 @@ from dp_solver.model.text import first_few, quote, shorten
 
 _EPISODES, _STEPS_AN_EPISODE = 300, 30
 _LONGEST_EPISODE = 12_000
+_OLD_AGE = 10**9
 # Attempts to find a step that does not end the long episode.
 _MOST_RETRIES = 50
 # Shared among the choices whose chances can only be sampled.
@@ -35,6 +36,10 @@ _SAMPLES = 60_000
 
 MEND_STEP = 'Make P describe what step does. To solve the table whatever step does, send env.unwrapped.P as "table".'
 _MEND_RESET = 'Make initial_state_distrib describe what reset does, or give "start".'
+
+
+# By layer and attribute: 1 if it counts up, and -1 if down.
+Counters = dict[tuple[int, str], int]
 
 
 class Outcome(NamedTuple):
@@ -48,6 +53,16 @@ class _Moment:
     state: int
     steps: int
     snapshot: Snapshot
+
+
+def _counters(before: Snapshot, after: Snapshot, *counts: int) -> Counters:
+    """The integers that have moved by one of these counts."""
+    counters = {}
+    for place, (old, new) in enumerate(zip(before, after, strict=True)):
+        for name in old.keys() & new.keys():
+            if type(old[name]) is type(new[name]) is int and abs(change := new[name] - old[name]) in counts:
+                counters[place, name] = 1 if change > 0 else -1
+    return counters
 
 
 def _rests(mdp: MDP) -> Any:
@@ -70,6 +85,8 @@ class Trial:
         self.gauge = Gauge[Any](sandbox.dice, min(max(_SAMPLES // (n_random + 1), 100), 4000))
         # The attributes that have so far always equalled the observation.
         self._holders: set[str] | None = None
+        # What counts the steps or the episodes of the environment's whole life.
+        self._lifelong: Counters = {}
 
     def _refusal(self, what: str, mend: str = MEND_STEP) -> Refusal:
         names = [type(layer).__name__ for layer in self._sandbox.layers]
@@ -128,7 +145,7 @@ class Trial:
 
         result = self._call(where, "step", self._actions[mdp.actions[int(mdp.action_of_choice[choice])]])
         is_result = isinstance(result, tuple | list) and len(result) in (4, 5)
-        if not is_result or not all(isinstance(_plain(part), Real) for part in result[1:-1]):
+        if not is_result or not isinstance(_plain(result[1]), Real) or any(map(np.ndim, result[2:-1])):
             raise self._refusal(f"{where()} gave {quote(result)}, not (state, reward, terminated, truncated, info).")
         observation, reward, terminated, *truncated, _ = result
         if any(truncated) and not terminated and (mdp.max_steps is None or steps + 1 < mdp.max_steps):
@@ -149,7 +166,10 @@ class Trial:
     def play_episodes(self, start: Mapping[int, float] | None) -> None:
         """It also shows the sandbox what changes as the environment runs, so it comes first."""
         count = 0
-        for _ in range(_EPISODES):
+        for episode in range(_EPISODES + 1):
+            if episode == 1:
+                # By now every counter exists.
+                before, uncounted = self._sandbox.save(), count
             state: int | None = self._checked_reset(start)
             for steps in range(min(_STEPS_AN_EPISODE, self._mdp.max_steps or _STEPS_AN_EPISODE)):
                 if state is None or not (choices := self._choices_at(state)):
@@ -161,6 +181,7 @@ class Trial:
                     self._holders = {name for name in names if _is_state(attributes[name], self._mdp.states[state])}
                 state = self._step(self._picks.choice(choices), steps)[1]
         self._sandbox.note_changes()
+        self._lifelong = _counters(before, self._sandbox.save(), _EPISODES, max(count - uncounted, _EPISODES))
 
     def _checked_reset(self, start: Mapping[int, float] | None) -> int:
         if (state := self.reset()) not in (start or [state]):
@@ -223,6 +244,18 @@ class Trial:
                 moment, retries = _Moment(state, moment.steps + 1, self._sandbox.save()), 0
         return moment
 
+    def aged(self, first: _Moment, last: _Moment) -> _Moment:
+        """The end of the long episode, with the counters of steps and episodes moved far on."""
+        snapshot, steps = [dict(attributes) for attributes in last.snapshot], last.steps
+        shifts = {key: sign * _OLD_AGE for key, sign in self._lifelong.items()}
+        if steps + 1 == _LONGEST_EPISODE:
+            steps = (self._mdp.max_steps or _OLD_AGE) - 1
+            counters = _counters(first.snapshot, last.snapshot, last.steps)
+            shifts = {key: sign * (steps - last.steps) for key, sign in counters.items()} | shifts
+        for (place, name), shift in shifts.items():
+            snapshot[place][name] += shift
+        return _Moment(last.state, steps, snapshot)
+
     def placed(self, moment: _Moment, seen: set[int]) -> Iterator[_Moment]:
         """Moments in the states that matter though no episode came to them, made by setting the state directly."""
         mdp, wanted = self._mdp, set(self._mdp.start)
@@ -266,5 +299,12 @@ def check_agreement(layers: list[Any], mdp: MDP, actions: Mapping[str, Any], sta
         trial.explore(moments, seen)
         for moment in trial.placed(moments[0], seen):
             trial.explore([moment], seen)
-        trial.explore([trial.play_long(moments[0])], set())
+        late = trial.play_long(moments[0])
+        try:
+            trial.explore([trial.aged(moments[0], late)], set())
+        except Refusal as refusal:
+            if refusal.__cause__ is None:
+                raise
+            # Its step raised an error, as it may if a counter that was moved is an index into a log.
+            trial.explore([late], set())
     return trial.gauge.has_sampled

@@ -9,6 +9,7 @@ import os
 import pickle
 import threading
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from copy import copy, deepcopy
@@ -22,7 +23,7 @@ from dp_solver.forms.environments.layers import definitions, only_records
 Snapshot = list[dict[str, Any]]
 
 # A longer list is taken for a log, whose entries are never changed.
-_MOST_COPIED_DEEPLY = 256
+_MOST_COPIED_DEEPLY = 64
 # The global generators are borrowed too, and no other thread may read an environment while it is in a sandbox.
 one_at_a_time = threading.RLock()
 
@@ -109,12 +110,21 @@ class Sandbox:
                 self._copied(thing, dict(self._shared))
                 self._changing.add(key)
 
+    def _logs_in(self, thing: Any, depth: int = 3) -> Iterator[Any]:
+        """Copying these deeply at every step would take time that grows with the square of the steps."""
+        if isinstance(thing, deque) or (isinstance(thing, list | set | dict) and len(thing) > _MOST_COPIED_DEEPLY):
+            yield thing
+        elif depth and id(thing) not in self._shared:
+            parts = thing if isinstance(thing, dict) else getattr(thing, "__dict__", {})
+            for part in thing if isinstance(thing, list) else parts.values():
+                yield from self._logs_in(part, depth - 1)
+
     def _duplicate(self, snapshot: Snapshot) -> Snapshot:
         duplicate, memo = [dict(attributes) for attributes in snapshot], dict(self._shared)
         for place, name in self._changing:
             if not isinstance(thing := duplicate[place].get(name), int | float | str | None):
-                is_log = type(thing) in (list, set, dict) and len(thing) > _MOST_COPIED_DEEPLY
-                duplicate[place][name] = copy(thing) if is_log else self._copied(thing, memo)
+                memo.update({id(log): copy(log) for log in self._logs_in(thing) if id(log) not in memo})
+                duplicate[place][name] = self._copied(thing, memo)
         return duplicate
 
     def _put(self, snapshot: Snapshot) -> None:
