@@ -36,7 +36,7 @@ def test_every_narrowing_keeps_the_true_values_and_none_needs_rationals(seed, mo
     mdp = random_model(random.Random(seed), SETTINGS[seed % 4])
     exact = dp_solver.solve(mdp, exact=True).exact.values
     true = [Fraction(exact[name]) for name in mdp.states]
-    monkeypatch.setattr(brackets, "rescue", lambda process, horizon, solution: solution)
+    monkeypatch.setattr(brackets, "fits_exact", lambda *sizes: False)
     bracket = brackets.Bracket.of(mdp.process, answer(mdp, Question(), Effort(rough=True)).solution)
     for narrow in brackets.narrowings(mdp):
         with np.errstate(all="ignore"):

@@ -239,6 +239,28 @@ def test_a_run_to_a_usual_theta_passes(mdp, theta):
     assert verdict(mdp, {"values": run.values, "q_values": run.q_values, "policy": run.policy}) == "pass"
 
 
+def test_a_small_start_value_from_a_run_to_a_usual_theta_passes():
+    for mdp in PRINTED[:2]:
+        assert verdict(mdp, {"start_value": dp_solver.solve(mdp, textbook={"theta": 1e-6}).start_value}) == "pass"
+
+
+def test_integers_that_fade_from_a_prize_pass():
+    mdp = {"gamma": 0.3, "grid": {"rows": ["S......G"], "cells": {"G": {"terminal": True, "reward": 100}}}}
+    assert [verdict(mdp, {"values": [0, 0, 1, x, 9, 30, 100, 0]}) for x in (3, 2)] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(("small", "others"), [(1e-9, (1, 2)), (0.4, (500, 600)), (0.4, (5000.3, 6000.2))])
+def test_a_zero_is_no_rounding_of_a_small_entry_that_stands_alone(small, others):
+    mdp = rows(f"a go T 1 {small}; b go T 1 {others[0]}; c go T 1 {others[1]}", 0.9)
+    table = {"b": round(others[0]), "c": round(others[1])}
+    assert [verdict(mdp, {"values": table | {"a": value}}) for value in (0, small)] == ["fail", "pass"]
+
+
+def test_a_tolerance_of_0_at_gamma_1():
+    mdp = rows("x a T 1 .1; y a x 1 .2", 1)
+    assert [verdict(mdp, {"values": {"x": 0.1, "y": y}}, tolerance=0) for y in (0.3, 0.3 + 1e-14)] == ["pass", "fail"]
+
+
 def test_a_true_zero_by_cancellation():
     mdp = rows("s a x .1 -0.9; s a T .9 0.1; x a T", 1)
     assert [verdict(mdp, {"start_value": value}) for value in (0, 1e-17, 0.001)] == ["pass", "pass", "fail"]

@@ -13,9 +13,9 @@ import numpy as np
 
 from dp_solver.answers.question import Question
 from dp_solver.answers.tuned import Effort, solve_with
+from dp_solver.engine.exact import fits_exact
 from dp_solver.engine.run import NOISE, Tolerance
 from dp_solver.engine.solution import Solution
-from dp_solver.engine.solve import rescue
 from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Ints, largest_finite
 from dp_solver.model.budget import checkpoint
 from dp_solver.model.graph import UNREACHED, distances_to
@@ -31,6 +31,8 @@ UNDERFLOW = 1e-290
 _LAYER = 1e-3
 # Stages times transitions: some tens of seconds.
 _MOST_WORK = 4e9
+# Rationals then take seconds at most.
+_SHARE_OF_EXACT_LIMITS = 0.2
 _MOST_HORIZON = 100_000
 
 
@@ -237,9 +239,12 @@ def _by_stages(mdp: MDP, process: Process, bracket: Bracket) -> Bracket:
 
 
 def _by_rationals(mdp: MDP, process: Process, bracket: Bracket) -> Bracket:
-    solution = rescue(process, mdp.horizon, bracket.solution) if mdp.has_exact_rows else bracket.solution
-    if solution is bracket.solution:
+    if not (mdp.has_exact_rows and fits_exact(process, mdp.horizon, _SHARE_OF_EXACT_LIMITS)):
         return bracket
+    solution = solve_with(mdp, process, Question(), Effort(exact=True), Effort().tolerance_for(mdp))
+    if solution.guarantee != "exact":
+        return bracket
+    solution = replace(solution, classes=None, later_values=bracket.solution.later_values)
     return replace(Bracket.of(process, solution), later_noise=bracket.later_noise)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from dp_solver.answers.answer import Answer
 from dp_solver.answers.policy import Policy
 from dp_solver.answers.policy_table import describe_illegal
+from dp_solver.answers.solving import answer
+from dp_solver.answers.tuned import Effort
 from dp_solver.claims.brackets import UNDERFLOW, best_by_state
 from dp_solver.claims.check import Check, Entry, TooClose, Verdict, as_value
 from dp_solver.claims.claim import Stated
@@ -105,18 +107,22 @@ def _greedy_loss(reference: Reference, policy: Policy) -> _Loss:
     return _Loss(np.where(np.isnan(best), np.nan, one_step_gap(found, policy)), noise[:n], sizes_of(best), None)
 
 
-def _is_what_solve_gives(reference: Reference, policy: Policy, judged: Bools) -> bool:
+def _is_what_solve_gives(reference: Reference, policy: Policy) -> bool:
     """On a large model `solve` proves its policy's loss small, but not in proportion to values that are smaller yet."""
     mdp, optimum = reference.mdp, reference.answer.proven
     if reference.standard.tolerance is not None or policy.weights is not None or reference.depth:
         return False
     if mdp.process.n_transitions <= SMALL_TRANSITIONS or mdp.horizon is not None:
         return False
-    if not (one_step_gap(optimum, policy)[judged] <= STOPPING).all():
-        return False
-    own = optimum.as_solve_gives
-    is_same = (policy.choices == own.policy.choices)[: mdp.n_states] | ~reference.needs_entry
-    return bool(is_same.all()) and own.solution.proof.loss <= STOPPING
+
+    def is_same_as(own: Answer) -> bool:
+        is_same = (policy.choices == own.policy.choices)[: mdp.n_states] | ~reference.needs_entry
+        return bool(is_same.all()) and own.solution.proof.loss <= STOPPING
+
+    if optimum.is_as_solve_gives:
+        return is_same_as(optimum)
+    is_close = (one_step_gap(optimum, policy) <= STOPPING).all()
+    return bool(is_close) and is_same_as(reference.remember("solve", lambda: answer(mdp, optimum.question, Effort())))
 
 
 def _loss_of(reference: Reference, policy: Policy, judged: Bools) -> _Loss:
@@ -124,7 +130,7 @@ def _loss_of(reference: Reference, policy: Policy, judged: Bools) -> _Loss:
         return _greedy_loss(reference, policy)
     found, optimum = reference.answer, reference.answer.proven
     size = sizes_of(optimum.values)
-    if _is_what_solve_gives(reference, policy, judged):
+    if _is_what_solve_gives(reference, policy):
         return _Loss(0.0 * size, 0.0 * size, size, optimum.values)
     earned = earnings_of(reference, policy)
     # What a textbook run's own greedy policy loses is not the student's fault.
@@ -172,12 +178,11 @@ def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
     mdp, loss = reference.mdp, _loss_of(reference, policy, judged)
     missing = required & (policy.choices[: mdp.n_states] < 0) & (np.diff(mdp.table.first[: mdp.n_states + 1]) > 1)
     basis = reference.answer if loss.earned is None else reference.answer.proven
-    gap = one_step_gap(basis, policy)
     lost, noise, allowed, size = _measure(reference, stated, loss, judged)
     if loss.is_excused:
         allowed = np.fmax(allowed, lost + noise)
     is_short, too_close = lost - noise > allowed + UNDERFLOW, lost + noise > allowed + UNDERFLOW
-    if too_close.any() and not gap[judged].any():
+    if too_close.any() and not one_step_gap(basis, policy)[judged].any():
         # A tie must pass even a tolerance of 0, and where the value is 0.
         is_zero = (size <= noise) & basis.is_final & (noise <= 1e-9 * basis.unit)
         too_close &= ~((lost <= noise) & ((noise <= 1e-9 * size) | is_zero))
@@ -188,7 +193,8 @@ def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
         verdict = "fail"
     elif says_something and not too_close.any() and not np.isnan(lost).any():
         verdict = "pass"
-    culprits = judged & (gap > 0) & (verdict != "pass")
+    gap = np.zeros(mdp.n_states) if verdict == "pass" else one_step_gap(basis, policy)
+    culprits = judged & (gap > 0)
     losers = judged & (loss.by_state > loss.noise) & is_short.any()
     worst = largest(gap, culprits) if culprits.any() else largest(loss.by_state, losers)
 

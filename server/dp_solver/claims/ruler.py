@@ -17,7 +17,8 @@ from dp_solver.model.transforms import with_gamma
 
 _RELATIVE = 1e-4
 # What a run to the usual theta of 1e-6 leaves in a last sweep, with as much again for rounding or for our own bound.
-STOPPING = 2e-6
+_THETA = 1e-6
+STOPPING = 2 * _THETA
 # What it can leave in all, at a discount of 0.99.
 _AFTER_STOPPING = 1e-4
 _MOST_DECIMALS = 8
@@ -75,9 +76,9 @@ class Ruler:
         """The judged entries, but for a terminal state's, which is copied from the model."""
         return self.judged & ~self.reference.mdp.is_terminal if self.kind == "values" else self.judged
 
-    def _leads_to(self, least: float) -> Bools:
-        """The entries that are this large, or take their value from a judged one that is."""
-        large: Bools = self._computed & (self._size >= least)
+    def _leads_to(self, least: float, most: float = np.inf) -> Bools:
+        """The judged entries of this size, and the entries that take their value from one."""
+        large: Bools = self._computed & (self._size * _BOUNDARY >= least) & (self._size * _BOUNDARY < most)
         if self.kind == "start_value" or not large.any():
             return large
         found, process = self.reference.answer, self.reference.mdp.process
@@ -103,21 +104,23 @@ class Ruler:
         """Half a unit of the decimals that the whole table shows, where those say enough of its values."""
         half = np.zeros(len(self._size))
         shown = self.claimed[self._computed & np.isfinite(self.claimed)]
-        sizes = self._size[self._computed & ~self._is_zero]
+        counted = self._computed & ~self._is_zero
+        sizes, is_rounded = self._size[counted] * _BOUNDARY, (self.gap > 1e-7 * self._size + self.noise)[counted]
         for decimals in range(_MOST_DECIMALS + 1):
             if not (is_multiple(shown[:100], decimals).all() and is_multiple(shown, decimals).all()):
                 continue
             unit = 10.0**-decimals
-            # An entry that shows more than three digits is no evidence that these decimals suit the small ones.
-            units = sizes[sizes * _BOUNDARY < 1000 * unit] * (_BOUNDARY / unit)
+            # An entry that is exact, or shows more than three digits, is no sign that these decimals suit the rest.
+            is_short = sizes < 1000 * unit
+            units, usual = sizes[is_short] / unit, typical(sizes[is_short & is_rounded]) / unit
             if decimals >= 2:
-                suits = typical(units) >= (1 if len(sizes) > 1 else 10)
+                suits = usual >= (1 if len(sizes) > 1 else 10)
             else:
-                suits = len(units) > 1 and typical(units) >= 10 and (decimals == 1 or units.max() >= 100)
+                suits = len(units) > 1 and usual >= 10 and (decimals == 1 or units.max() >= 100)
             if suits:
                 return np.maximum(half, unit / 2)
-            if decimals >= 2:
-                half = np.maximum(half, self._leads_to(10 * unit) * unit / 2)
+            fades = self._leads_to(10 * unit) if decimals >= 2 else self._leads_to(100 * unit, 1000 * unit)
+            half = np.maximum(half, fades * unit / 2)
         return half
 
     def _left_by_stopping(self, among: Bools) -> Floats:
@@ -130,17 +133,21 @@ class Ruler:
         for size in 10.0 ** np.unique(np.minimum(np.floor(np.log10(sizes)) + 1, 0))[::-1][:20]:
             if not (among & (fed_by == 0) & (self.gap <= _AFTER_STOPPING * size)).any():
                 break
-            fed_by = np.maximum(fed_by, size * self._leads_to(size / 10 / _BOUNDARY))
-        fed_by[self._is_sure_zero] = reference.answer.unit
+            fed_by = np.maximum(fed_by, size * self._leads_to(size / 10))
+        unit, gamma = reference.answer.unit, reference.mdp.process.gamma
+        fed_by[self._is_sure_zero] = unit
+        # The error is the last change times 1/(1 − γ). That is granted to a true 0, and where it spares two digits.
+        total = unit * min(_THETA / (1 - gamma), _AFTER_STOPPING) if gamma < 1 else unit * _THETA
+        partly = min(total, 10 * _THETA * unit)
+        left = np.maximum(STOPPING * fed_by, np.where(self._is_sure_zero, total, partly * (self._size >= 100 * partly)))
         if self.kind == "start_value":
-            # A run from other values than 0 nears a true 0 by a factor of γ a sweep.
-            gamma = reference.mdp.process.gamma
-            is_slow = self._is_sure_zero & (gamma < 1)
-            return fed_by * np.where(is_slow, min(STOPPING / max(1 - gamma, 1e-9), _AFTER_STOPPING), STOPPING)
-        left, has_backup = STOPPING * fed_by, reference.mdp.horizon is None and reference.mdp.criterion == "total"
+            return left
+        has_backup = reference.mdp.horizon is None and reference.mdp.criterion == "total"
         is_idle = reference.is_idle[reference.mdp.process.owner] if self.kind == "q_values" else reference.is_idle
         if has_backup and reference.question.recipe is None and (self.judged | is_idle).all():
-            left = np.where(residuals(reference, self.kind, self.claimed) <= left, _AFTER_STOPPING * fed_by, left)
+            left = np.where(
+                residuals(reference, self.kind, self.claimed) <= STOPPING * fed_by, _AFTER_STOPPING * fed_by, left
+            )
         # Where terms cancel, single precision leaves a share of them.
         terms = reference.answer.terms if self.kind == "q_values" else reference.answer.state_terms
         return left + np.minimum(1e-6 * terms, _AFTER_STOPPING)

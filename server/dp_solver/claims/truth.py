@@ -18,7 +18,7 @@ from dp_solver.claims.numbers import sizes_of
 from dp_solver.engine.backup import q_values
 from dp_solver.engine.run import SMALL_TRANSITIONS
 from dp_solver.model.arrays import Bools, Floats, largest_finite, sums_by
-from dp_solver.model.budget import OutOfTime, reserve, solve_bytes
+from dp_solver.model.budget import OutOfTime, grace, reserve, solve_bytes
 from dp_solver.model.graph import reachable
 from dp_solver.model.mdp import MDP
 from dp_solver.model.process import Process
@@ -70,7 +70,9 @@ class Truth(Answer):
         parts = {part.name: getattr(found, part.name) for part in fields(Answer)}
         parts["truth"] = found.truth and cls.of(found.truth)
         bracket, n = Bracket.of(found.mdp.process, found.solution), found.mdp.n_states
-        bracket.noise[:n][idle_states(found.mdp) & (bracket.values[:n] == 0)] = 0.0
+        # A solve that the time limit stopped still has a bound, which may settle a claim.
+        with grace(math.inf):
+            bracket.noise[:n][idle_states(found.mdp) & (bracket.values[:n] == 0)] = 0.0
         truth = cls(**parts, bracket=bracket)
         try:
             return truth.sharpened_until(lambda each: not each.is_blurred)
@@ -114,11 +116,17 @@ class Truth(Answer):
         vague = self.value_noise[self.value_noise > 1e-6 * sizes_of(self.values)]
         return bool(len(vague)) and vague.max() > 1e-5 * self.unit
 
-    @cached_property
-    def as_solve_gives(self) -> Answer:
-        """The answer of `solve` with its defaults."""
-        is_that = not _effort(self.mdp).sharp and not self.tried
-        return self if is_that else answer(self.mdp, self.question, Effort())
+    @property
+    def for_start(self) -> Answer:
+        """To cite: its bound is the start's own, where that has been narrowed."""
+        proof = replace(self.solution.proof, error=self.start_noise)
+        is_narrowed = self.tried and math.isfinite(self.start_value)
+        return replace(self, solution=replace(self.solution, proof=proof)) if is_narrowed else self
+
+    @property
+    def is_as_solve_gives(self) -> bool:
+        """Whether it is the answer of `solve` with its defaults, and no sharper."""
+        return not _effort(self.mdp).sharp and not self.tried
 
     @property
     def knows_start(self) -> bool:

@@ -45,7 +45,7 @@ def _cite(reference: Reference, stated: Stated, checks: list[Check]) -> str:
     summaries = (_summary(check, cites_gap) for check in checks)
     verdict = f"Verdict {overall(check.verdict for check in checks)} ({'; '.join(summaries)})"
     only_returns = [check.claim for check in checks] == ["returns"] and found.status == "converged"
-    basis = "The target policy was solved with a proven bound" if only_returns else statement(found)
+    basis = "The target policy was solved with a proven bound" if only_returns else statement(found.for_start)
     return f"{verdict}. {basis}, on {setting(found.mdp)}{gamma_note(found)} {signature(found)}"
 
 
