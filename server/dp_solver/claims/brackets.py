@@ -91,7 +91,7 @@ def reward_sizes(process: Process) -> Floats:
 
 def rounding_share(process: Process) -> float:
     """What rounding can add to a backup, as a share of Σp|r| + γ·Σp|x|."""
-    _, gamma, gamma_error, roundings = precision_of(process)
+    gamma, gamma_error, roundings = precision_of(process)[1:4]
     longest = int(np.diff(process.indptr).max(initial=0))
     return (2 * longest + roundings) * UNIT_ROUNDOFF + (gamma_error / gamma if gamma else 0.0)
 
