@@ -15,6 +15,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from dp_solver.model.budget import checkpoint, progress
+from dp_solver.model.compile_cache import keep_on_disk
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,6 +28,7 @@ _SECONDS_TO_LOAD = 0.02
 # Python reads the first of these, and compiled code the second, in some hundredths of a second.
 _FIRST_ENTRIES_PER_CALL, _MOST_ENTRIES_PER_CALL = 50_000, 20_000_000
 # No kernel allocates, so reference counting is off: it would otherwise run in the inner loops.
+# That option is private, which is why pyproject.toml caps numba's version.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 _unregistered_helpers: list[Callable[..., Any]] = []
@@ -160,9 +162,7 @@ class Kernel(Generic[P, R]):
             while _unregistered_helpers:
                 register_jitable(forceinline=True, **_OPTIONS)(_unregistered_helpers.pop())
         compiled = numba.njit(nogil=True, fastmath={"contract"} if self._fused else False, **_OPTIONS)(self._function)
-        try:
-            compiled.enable_caching()
-        except RuntimeError:
+        if not keep_on_disk(compiled):
             progress("no folder is writable, so compiled code is not kept")
         compiled.compile(tuple(map(numba.typeof, args)))
         self._compiled = compiled
