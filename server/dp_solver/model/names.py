@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from dp_solver.model.arrays import Ints, owner_of
+from dp_solver.model.frozen import read_only
 from dp_solver.model.refusal import Problem
 from dp_solver.model.text import first_few, quote
 
@@ -104,9 +105,14 @@ class ProductNames(Names):
     """
 
     def __init__(self, variables: dict[str, Names], cells: Ints | None = None) -> None:
-        self.variables = variables
-        self.cells = cells
+        self._variables = dict(variables)
+        self.cells = None if cells is None else read_only(cells)
         self.shape = tuple(map(len, variables.values()))
+
+    @property
+    def variables(self) -> dict[str, Names]:
+        """A copy, since models are shared between calls."""
+        return dict(self._variables)
 
     def __len__(self) -> int:
         return math.prod(self.shape) if self.cells is None else len(self.cells)
@@ -114,7 +120,7 @@ class ProductNames(Names):
     def __getitem__(self, number: int) -> str:
         cell = int(number if self.cells is None else self.cells[number])
         parts = []
-        for values in reversed(self.variables.values()):
+        for values in reversed(self._variables.values()):
             cell, place = divmod(cell, len(values))
             parts.append(values[place])
         return ",".join(reversed(parts))
@@ -122,17 +128,17 @@ class ProductNames(Names):
     def between(self, begin: int, end: int) -> list[str]:
         cells = np.arange(begin, end) if self.cells is None else self.cells[begin:end]
         columns = []
-        for values, places in zip(self.variables.values(), np.unravel_index(cells, self.shape), strict=True):
+        for values, places in zip(self._variables.values(), np.unravel_index(cells, self.shape), strict=True):
             used, inverse = np.unique(places, return_inverse=True)
             columns.append(np.array([values[place] for place in used.tolist()], object)[inverse].tolist())
         return list(map(",".join, zip(*columns, strict=True)))
 
     def find(self, name: str) -> int | None:
-        parts = name.split(",") if len(self.variables) > 1 else [name]
-        if len(parts) != len(self.variables):
+        parts = name.split(",") if len(self._variables) > 1 else [name]
+        if len(parts) != len(self._variables):
             return None
         cell = 0
-        for part, values in zip(parts, self.variables.values(), strict=True):
+        for part, values in zip(parts, self._variables.values(), strict=True):
             if (place := values.find(part)) is None:
                 return None
             cell = cell * len(values) + place
@@ -142,7 +148,7 @@ class ProductNames(Names):
         return number if number < len(self.cells) and self.cells[number] == cell else None
 
     def fingerprint(self) -> bytes:
-        variables = ascii([(name, values.fingerprint()) for name, values in self.variables.items()])
+        variables = ascii([(name, values.fingerprint()) for name, values in self._variables.items()])
         return variables.encode() + (b"" if self.cells is None else self.cells.tobytes())
 
 
