@@ -71,7 +71,7 @@ CALLS = {
     "exact": lambda: {"mdp": gridworld(50), "exact": True},
     "long-horizon": lambda: {"mdp": gridworld(4, horizon=10**7)},
     "placed-cells": lambda: {"mdp": placed_cells(500, {"reward": 1}), "time_limit": 1},
-    "sending-cells": lambda: {"mdp": placed_cells(400, {"send_to": "S"})},
+    "sending-cells": lambda: {"mdp": placed_cells(400, {"send_to": "S", "reward": 1})},
     "wrong-policy": lambda: {"mdp": many_actions(10, 3000), "claim": {"policy": ["3000"] * 10}},
     "exploring": lambda: {"mdp": many_actions(10, 30_000), "exploration": 0.1},
     "request-of-lists": lambda: {"mdp": {"gamma": 0.9, "transitions": [[]] * 10**7}},

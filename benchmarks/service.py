@@ -120,10 +120,10 @@ async def mixed_load(url, server):
     print(
         f"Small calls, beside a large solve: median {1000 * cuts[49]:.0f} ms, 95th percentile {1000 * cuts[94]:.0f} ms."
     )
-    print(
-        "Peak MB in each fifth of the run:",
-        *(f"{max(memory[part * fifth : (part + 1) * fifth]):.0f}" for part in range(5)),
-    )
+    # A peak depends on how many large calls happen to overlap. The median shows what is kept.
+    for name, summary in (("Median", statistics.median), ("Peak", max)):
+        fifths = (summary(memory[part * fifth : (part + 1) * fifth]) for part in range(5))
+        print(f"{name} MB in each fifth of the run:", *(f"{megabytes:.0f}" for megabytes in fifths))
 
 
 async def replicas(urls, victim):
