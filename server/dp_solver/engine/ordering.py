@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dp_solver.model.arrays import Bools, Floats, Ints, Rows
-from dp_solver.model.graph import ALL, UNREACHED, Incoming, predecessors, search_back
+from dp_solver.model.graph import ALL, NO_OWNERS, UNREACHED, Incoming, predecessors, search_back
 from dp_solver.model.jit import helper, kernel
 from dp_solver.model.process import Process
 from dp_solver.model.threads import in_parallel
@@ -69,5 +69,5 @@ def layers_from(process: Process, seeds: list[Bools], incoming: Incoming | None)
         if count < n and len(fresh := np.flatnonzero((distance == UNREACHED) & wanted)):
             distance[fresh] = distance[order[count - 1]] + 1 if count else 0
             order[count : count + len(fresh)] = fresh
-            count = search_back(incoming, order[:0], ALL, distance, order, count, count + len(fresh))
+            count = search_back(incoming, NO_OWNERS, ALL, distance, order, count, count + len(fresh))
     return Layers(order, distance, incoming)

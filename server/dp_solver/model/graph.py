@@ -9,10 +9,12 @@ from itertools import pairwise
 import numpy as np
 
 from dp_solver.model.arrays import Bools, Indices, Ints, Rows
+from dp_solver.model.frozen import frozen
 from dp_solver.model.jit import kernel, signed, unsigned
 from dp_solver.model.process import Process
 
 ALL = np.empty(0, np.bool_)
+NO_OWNERS = frozen(np.empty(0, np.int32))
 UNREACHED = -1
 
 # starts, items: what leads into state t is items[starts[t]:starts[t + 1]].
@@ -87,7 +89,7 @@ def distances_to(process: Process, targets: Bools, allowed: Bools = ALL, incomin
     seeds = np.flatnonzero(targets)
     if 0 < len(seeds) < process.n_states:
         queue[: len(seeds)] = seeds
-        owner = process.owner if by_choice else queue[:0]
+        owner = process.owner if by_choice else NO_OWNERS
         search_back(incoming or _incoming(process, by_choice), owner, allowed, distance, queue, 0, len(seeds))
     return distance
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dp_solver.model.arrays import Bools, Floats, Ints, Rows, owners
+from dp_solver.model.frozen import frozen, read_only
 
 # A choice's reward and its (successor, probability) pairs, as the model's author meant them.
 ExactRow = tuple[Fraction, list[tuple[int, Fraction]]]
@@ -54,6 +55,12 @@ class Process:
     roundings: int = 0
     exact_row: Callable[[int], ExactRow] | None = None
 
+    def __post_init__(self) -> None:
+        # Solvers share these arrays with the checker and with other calls.
+        for name in ("first", "indptr", "successor", "prob", "reward", "reward_scale"):
+            if (array := getattr(self, name)) is not None and array.flags.writeable:
+                object.__setattr__(self, name, read_only(array))
+
     @property
     def n_states(self) -> int:
         return len(self.first) - 1
@@ -75,23 +82,27 @@ class Process:
     @cached_property
     def owner(self) -> Ints:
         """The state of each choice."""
-        return owners(self.first)
+        return frozen(owners(self.first))
 
     @cached_property
     def is_terminal(self) -> Bools:
         terminal: Bools = self.first[1:] == self.first[:-1]
-        return terminal
+        return frozen(terminal)
 
-    @cached_property
+    @property
     def cuts(self) -> list[int]:
         """Ranges of states with about equal work, for threads. They depend on the model alone."""
+        return list(self._cuts)
+
+    @cached_property
+    def _cuts(self) -> tuple[int, ...]:
         if self.n_transitions < 2 * _TRANSITIONS_PER_PART:
-            return [0, self.n_states]
+            return 0, self.n_states
         wanted = min(2 * int((self.n_transitions / _TRANSITIONS_PER_PART / 2) ** (1 / 3)), 16)
         parts = max(wanted, self.n_transitions // _LARGEST_PART)
         entries = np.linspace(0, self.n_transitions, parts + 1)[1:-1].astype(np.int32)
         choices = np.searchsorted(self.indptr, entries).astype(np.int32)
-        return sorted({0, self.n_states, *np.searchsorted(self.first, choices).tolist()})
+        return tuple(sorted({0, self.n_states, *np.searchsorted(self.first, choices).tolist()}))
 
     def matrix(self, entries: Floats | None = None) -> Any:
         """P as a SciPy matrix of choices by states, or these entries in place of its probabilities."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Indices, Ints, offsets, owner_of
 from dp_solver.model.budget import checkpoint
+from dp_solver.model.frozen import frozen, snapshot
 from dp_solver.model.jit import kernel
 from dp_solver.model.process import ExactRow
 from dp_solver.model.rational import Reader
@@ -46,6 +47,12 @@ class Table:
     given_successor: Ints | None = None
     fractions: Mapping[float, Fraction] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for array in self.arrays:
+            if array is not None:
+                frozen(array)
+        object.__setattr__(self, "fractions", snapshot(self.fractions))
+
     @property
     def has_sink(self) -> bool:
         return self.given_successor is not None
@@ -59,7 +66,7 @@ class Table:
     def digest(self) -> bytes:
         sizes = [None if array is None else len(array) for array in self.arrays]
         threads = thread_count() if len(self.prob) > 10**5 else 1
-        hasher = blake3(repr((sizes, sorted(self.fractions.items()))).encode(), max_threads=threads)
+        hasher = blake3(repr((sizes, self.roundings, sorted(self.fractions.items()))).encode(), max_threads=threads)
         for array in self.arrays:
             if array is not None:
                 for start in range(0, array.nbytes, _BYTES_PER_HASH_STEP):

@@ -30,13 +30,15 @@ def _measure_rows(indptr: Indices, choices: Ints, starts: Ints) -> None:
 
 
 @kernel
-def _copy_rows(rows: Rows, choices: Ints, rename: Ints, copy: Rows, lo: int, hi: int) -> None:
+def _copy_rows(
+    rows: Rows, choices: Ints, rename: Ints, last: int, copy: tuple[Indices, Indices, Floats, Floats], lo: int, hi: int
+) -> None:
     _, indptr, successor, prob, reward = rows
-    new_first, new_indptr, new_successor, new_prob, new_reward = copy
+    new_indptr, new_successor, new_prob, new_reward = copy
     for i in range(lo, hi):
         c, at = choices[i], new_indptr[i]
         if c == STOP:
-            new_successor[at], new_prob[at], new_reward[i] = len(new_first) - 2, 1.0, 0.0
+            new_successor[at], new_prob[at], new_reward[i] = last, 1.0, 0.0
             continue
         new_reward[i] = reward[c]
         for j in range(indptr[c], indptr[c + 1]):
@@ -58,21 +60,22 @@ def select(process: Process, choices: Ints, first: Ints, rename: Ints | None = N
         reward, outcomes = exact_row(int(choices[choice]))
         return reward, outcomes if rename is None else [(int(rename[state]), prob) for state, prob in outcomes]
 
-    selected = replace(
+    successor, prob, reward = np.empty(size, np.int32), np.empty(size), np.empty(len(choices))
+    copy = indptr.view(np.uint32), successor.view(np.uint32), prob, reward
+    names, last = np.empty(0, np.int32) if rename is None else rename, len(first) - 2
+    parts = 1 + size // _ENTRIES_PER_PART
+    cuts = [len(choices) * part // parts for part in range(parts + 1)]
+    in_parallel(lambda lo, hi: _copy_rows(process.rows, choices, names, last, copy, lo, hi), cuts)
+    return replace(
         process,
         first=first,
         indptr=indptr,
-        successor=np.empty(size, np.int32),
-        prob=np.empty(size),
-        reward=np.empty(len(choices)),
+        successor=successor,
+        prob=prob,
+        reward=reward,
         reward_scale=None if scale is None else np.where(choices == STOP, 0.0, scale[choices]),
         exact_row=selected_row,
     )
-    names = np.empty(0, np.int32) if rename is None else rename
-    parts = 1 + size // _ENTRIES_PER_PART
-    cuts = [len(choices) * part // parts for part in range(parts + 1)]
-    in_parallel(lambda lo, hi: _copy_rows(process.rows, choices, names, selected.rows, lo, hi), cuts)
-    return selected
 
 
 def restrict(process: Process, kept: Bools) -> tuple[Process, Ints]:

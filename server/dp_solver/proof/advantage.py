@@ -12,6 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from dp_solver.model.arrays import UNIT_ROUNDOFF, Floats, Rows
+from dp_solver.model.frozen import frozen
 from dp_solver.model.jit import helper, unsigned
 from dp_solver.model.process import Process
 
@@ -19,6 +20,7 @@ from dp_solver.model.process import Process
 Precision = tuple[Floats, float, float, float]
 
 NO_OFFSET = np.empty(0)
+_NO_SCALE = frozen(np.empty(0))
 _FIXED_ROUNDINGS = 32
 _UNDERFLOW = 1e-300
 
@@ -35,7 +37,7 @@ def _distance(gamma: float, exact: Fraction) -> float:
 
 
 def precision_of(process: Process) -> Precision:
-    scale = NO_OFFSET if process.reward_scale is None else process.reward_scale
+    scale = _NO_SCALE if process.reward_scale is None else process.reward_scale
     return scale, process.gamma, gamma_error(process), float(_FIXED_ROUNDINGS + process.roundings)
 
 
