@@ -22,7 +22,7 @@ from dp_solver.model.transforms import follow, with_rewards
 from dp_solver.proof.advantage import NO_OFFSET, Precision, advantage, precision_of
 from dp_solver.proof.total import Fence
 
-_CORRECTION_ROUNDS = 60
+_CORRECTION_ROUNDS, _LAST_RESORT_ROUNDS = 60, 3000
 # A fence further off than this many tolerances will not be brought in by a smaller residual.
 NEAR_IN_WIDTHS = 1000
 _SHORT_REPAIR_SWEEPS, LONG_REPAIR_SWEEPS = 60, 3000
@@ -150,7 +150,7 @@ class Fencing:
             left -= done
         return Fence(moved, np.zeros(len(moved)))
 
-    def _offset(self, process: Process, little: float) -> Floats | None:
+    def _offset(self, process: Process, little: float, most_rounds: float) -> Floats | None:
         """The values of the same model with rewards d + 2e + a little."""
         run = replace(
             self.run,
@@ -161,16 +161,19 @@ class Fencing:
             traced=None,
             policy=self.policy.copy() if self.side > 0 else process.first_choices(),
         )
-        next(reordered(run, partial(policy_iteration, most_rounds=_CORRECTION_ROUNDS, impatient=True)), None)
+        next(reordered(run, partial(policy_iteration, most_rounds=most_rounds, impatient=True)), None)
         return self.side * run.values if run.residual <= 0.6 * little else None
 
     def correct(self, width: float) -> Fence | None:
         """Solve for the offset. What is added counts at every step to the end, so it may need cutting."""
         process = self.run.process if self.side > 0 else follow(self.run.process, self.policy)
-        if (offset := self._offset(process, little := max(self.worst, 0.0) / 4 + 1e-290)) is None:
+        # Once rounding hides what the method would gain, the offset, which is small, must find the rest itself.
+        is_last_resort = self.run.is_at_noise() or not self._can_improve
+        most_rounds = _LAST_RESORT_ROUNDS if is_last_resort else _CORRECTION_ROUNDS
+        if (offset := self._offset(process, little := max(self.worst, 0.0) / 4 + 1e-290, most_rounds)) is None:
             return None
-        if largest_finite(offset) > width and not self._can_improve:
-            finer = self._offset(process, little * max(1e-6, width / largest_finite(offset) / 10))
+        if largest_finite(offset) > width and is_last_resort:
+            finer = self._offset(process, little * max(1e-6, width / largest_finite(offset) / 10), most_rounds)
             offset = offset if finer is None else finer
         return Fence(self.run.values, offset)
 
