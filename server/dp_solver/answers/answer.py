@@ -62,6 +62,11 @@ class Answer:
         mdp, rounding = self.mdp, 0.0
         if mdp.terminal_values is not None and ((mdp.terminal_values % 1 != 0).any() or self.scale > 2**53):
             rounding = 4 * UNIT_ROUNDOFF * largest_finite(mdp.terminal_values)
+        if mdp.terminal_error and mdp.criterion == "total" and self.solution.exact_values is None:
+            # A run ends once at most, but a gamma above 1 magnifies what it ends with.
+            rounding += mdp.terminal_error * math.exp(min(math.log(max(mdp.gamma or 0, 1)) * (mdp.horizon or 0), 700))
+        elif mdp.terminal_error and mdp.criterion == "total":
+            rounding += mdp.terminal_error
         if len(mdp.start) > 1:
             rounding += 16 * UNIT_ROUNDOFF * self.scale
         return math.nextafter(self.solution.proof.error + rounding, math.inf) if rounding else self.solution.proof.error
@@ -77,7 +82,10 @@ class Answer:
     def policy_loss_bound(self) -> float | None:
         """Against the optimum. It is None for a given or exploring policy, whose solve says nothing of the optimum."""
         is_optimised = self.question.policy is None and not self.question.exploration
-        return float(self.solution.proof.loss) if is_optimised and math.isfinite(self.solution.proof.loss) else None
+        loss = float(self.solution.proof.loss) + (
+            2 * (self.error - self.solution.proof.error) if self.mdp.terminal_error else 0
+        )
+        return loss if is_optimised and math.isfinite(loss) else None
 
     @property
     def status(self) -> Status:
@@ -108,11 +116,23 @@ class Answer:
         stages = 0 if self.solution.stages is None else self.solution.stages.nbytes
         return 5000 + 60 * self.mdp.n_states + 10 * len(self.mdp.table.reward) + stages
 
+    @property
+    def _basis(self) -> Floats:
+        solution = self.solution
+        return next(x for x in (solution.bias, solution.later_values, solution.proof.values) if x is not None)
+
+    def _rounding_of(self, choices: Ints | None) -> Floats:
+        process = self.mdp.process
+        scale = np.abs(process.reward) if process.reward_scale is None else process.reward_scale
+        sizes = q_values(with_rewards(process, scale), np.nan_to_num(np.abs(self._basis), posinf=0.0), choices)
+        counts = np.diff(process.indptr) if choices is None else process.indptr[choices + 1] - process.indptr[choices]
+        rounding: Floats = (2.0 * counts + 32 + process.roundings) * UNIT_ROUNDOFF * sizes
+        return rounding
+
     def _backup(self, choices: Ints | None) -> Floats:
         """Maximised. With a horizon it is for the first decision, and under the average criterion it is of the bias."""
         process, solution = self.mdp.process, self.solution
-        basis = next(x for x in (solution.bias, solution.later_values, solution.proof.values) if x is not None)
-        q = q_values(process, basis, choices)
+        q = q_values(process, self._basis, choices)
         return q if solution.bias is None else q - solution.proof.values[self._owners(choices)]
 
     def _owners(self, choices: Ints | None) -> Ints:
@@ -138,8 +158,11 @@ class Answer:
             kept = q_values(with_rewards(process, np.zeros(process.n_choices)), gain, choices)
             q[kept < gain[owners] - slack - 1e-12 * self.scale] = -np.inf
             slack = 100 * slack + 1e-10 * largest_finite(self.solution.bias)
+        # Each Q has a rounding of its own, which follows the size of its terms and not of their sum.
+        rounding = self._rounding_of(choices)
+        q += rounding
         begins = np.flatnonzero(np.diff(owners, prepend=-1))
-        best = np.repeat(np.fmax.reduceat(q, begins), np.diff(begins, append=len(q)))
+        best = np.repeat(np.fmax.reduceat(q - 2 * rounding, begins), np.diff(begins, append=len(q)))
         if self.solution.bias is not None and self.question.policy is None and self.status == "converged":
             # The returned action earns the best gain, even where another has more bias.
             best = np.minimum(best, self._backup(self.policy.choices[owners]))

@@ -1,10 +1,11 @@
-"""Flags for totals that are infinite or undefined, with the loop that shows why."""
+"""Flags for totals that are infinite or not determined, with the loop that shows why."""
 
 import math
 
 import numpy as np
 
 from dp_solver.answers.policy import Policy
+from dp_solver.engine.solution import Solution
 from dp_solver.model.arrays import Bools
 from dp_solver.model.budget import grace
 from dp_solver.model.end_components import end_components
@@ -28,6 +29,23 @@ def _loop(process: Process, allowed: Bools, origin: int) -> list[int]:
     return choices
 
 
+def _place(mdp: MDP, among: Bools) -> tuple[int, str]:
+    """One of these states, a start if there is one, and words for them all."""
+    origin, count = next((state for state in mdp.start if among[state]), int(among.argmax())), int(among.sum())
+    more = f" and {counted(count - 1, 'more state')}" if count > 1 else ""
+    return origin, quote(mdp.states[origin]) + more
+
+
+def _named(mdp: MDP, process: Process, policy: Policy | None, choices: list[int]) -> str:
+    def name(choice: int) -> str:
+        if policy is None:
+            return mdp.name_choice(choice)
+        state = int(process.owner[choice])
+        return mdp.name_choice(policy.choices[state]) if policy.weights is None else f"state {quote(mdp.states[state])}"
+
+    return first_few(list(map(name, choices)), _MOST_NAMED, "; ")
+
+
 def loop_findings(mdp: MDP, classes: Classes, policy: Policy | None) -> list[Flag]:
     """`classes` are those of the model, or of its chain under `policy`."""
     if classes.finite.all():
@@ -37,24 +55,15 @@ def loop_findings(mdp: MDP, classes: Classes, policy: Policy | None) -> list[Fla
     doomed[collapsed.group] = classes.unbounded == -np.inf
     losing = staying_within(collapsed.process, doomed)
 
-    def name(choice: int) -> str:
-        if policy is None:
-            return mdp.name_choice(choice)
-        state = int(classes.process.owner[choice])
-        return mdp.name_choice(policy.choices[state]) if policy.weights is None else f"state {quote(mdp.states[state])}"
-
     def shown(allowed: Bools, origin: int) -> str:
         loop = _loop(collapsed.process, allowed, int(collapsed.group[origin]))
-        return first_few([name(int(collapsed.source[choice])) for choice in loop], _MOST_NAMED, "; ")
+        return _named(mdp, classes.process, policy, collapsed.source[loop].tolist())
 
     for value in (np.inf, -np.inf, np.nan):
-        states = np.flatnonzero(np.isnan(classes.unbounded) if np.isnan(value) else classes.unbounded == value)
-        if not len(states):
+        states = np.isnan(classes.unbounded) if np.isnan(value) else classes.unbounded == value
+        if not states.any():
             continue
-        origin = next((state for state in mdp.start if state in states), int(states[0]))
-        place = quote(mdp.states[origin])
-        if len(states) > 1:
-            place += f" and {counted(len(states) - 1, 'more state')}"
+        origin, place = _place(mdp, states)
         if value > 0:
             why = f"the loop ({shown(classes.gaining, origin)}) can be followed for ever"
         elif value < 0:
@@ -65,14 +74,35 @@ def loop_findings(mdp: MDP, classes: Classes, policy: Policy | None) -> list[Fla
             other = shown(losing, origin) or "one that cannot be escaped"
             why = f"chance decides between the loop ({shown(classes.gaining, origin)}) and an opposite one ({other})"
         if np.isnan(value):
-            flags.append(Flag("undefined_total", f"No total is claimed at {place}: {why}."))
+            flags.append(Flag("undefined_total", f"The total is not determined at {place}: {why}."))
         else:
             flags.append(Flag("unbounded", f"The total is {mdp.sign * value} at {place}: {why}."))
     return flags
 
 
-def loop_flags(mdp: MDP, classes: Classes | None, policy: Policy | None) -> list[Flag]:
-    """The findings, each with what can be done about it."""
+def _balance_findings(mdp: MDP, solution: Solution, policy: Policy | None) -> list[Flag]:
+    classes, balance = solution.classes, solution.balance
+    if classes is None or balance is None:
+        return []
+    is_open = np.isnan(solution.proof.values) & classes.finite
+    if not is_open.any():
+        return []
+    process, (origin, place) = classes.process, _place(mdp, is_open)
+    loop = _named(mdp, process, policy, _loop(process, balance.parts.inner & is_open[process.owner], origin))
+    why = f"the loop ({loop}) gains and loses in balance, so its running total need not settle, and no way out beats it"
+    return [Flag("undefined_total", f"The total is not determined at {place}: {why}.")]
+
+
+def loop_flags(mdp: MDP, solution: Solution, policy: Policy | None) -> list[Flag]:
+    """The findings, each with what can be done about it, and whether a loop was taken to be balanced."""
     with grace(math.inf):
-        findings = [] if classes is None else loop_findings(mdp, classes, policy)
-    return [Flag(flag.code, f"{flag.message} {_WAYS_OUT}") for flag in findings]
+        findings = [] if solution.classes is None else loop_findings(mdp, solution.classes, policy)
+        findings += _balance_findings(mdp, solution, policy)
+    flags = [Flag(flag.code, f"{flag.message} {_WAYS_OUT}") for flag in findings]
+    if solution.balance is not None and solution.balance.exact_potential is None:
+        place = _place(mdp, solution.balance.parts.member)[1]
+        message = (
+            f"The rewards round the loops through {place} cancel to within rounding, and are taken to cancel exactly."
+        )
+        flags.append(Flag("balanced_within_rounding", message))
+    return flags

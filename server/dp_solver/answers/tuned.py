@@ -8,15 +8,16 @@ from dp_solver.answers.answer import Answer, default_tolerance
 from dp_solver.answers.loops import loop_flags
 from dp_solver.answers.policy import Policy, obeying, softened
 from dp_solver.answers.question import Question
-from dp_solver.engine.exact import solve_exactly
 from dp_solver.engine.run import Tolerance
 from dp_solver.engine.solution import Request, Solution, meets
-from dp_solver.engine.solve import rescue, solve_process
+from dp_solver.engine.solve import in_rationals, rescue, solve_process
 from dp_solver.model.arrays import UNIT_ROUNDOFF, Floats, largest_finite
 from dp_solver.model.budget import OutOfTime
 from dp_solver.model.mdp import MDP
 from dp_solver.model.process import Process
+from dp_solver.model.rational import NotRational
 from dp_solver.model.refusal import refuse
+from dp_solver.model.rules import Flag
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,13 @@ def solve_with(mdp: MDP, process: Process, question: Question, effort: Effort, t
         solution = replace(solution, stopped_by="tolerance")
     if effort.exact and solution.guarantee != "none" and solution.stopped_by != "time_limit":
         try:
-            return solve_exactly(process, mdp.horizon, solution)
+            return in_rationals(process, mdp.horizon, solution) if mdp.exact.has_rational_worths else solution
         except OutOfTime:
             return replace(solution, stopped_by="time_limit")
+        except NotRational:
+            return solution
     may_rescue = question.algorithm is None and mdp.has_exact_rows and not effort.rough
-    if may_rescue and not solution.proof.error <= tolerance.at(solution.proof.values):
+    if may_rescue and not solution.proof.error <= tolerance.at(solution.proof.values) and mdp.exact.has_rational_worths:
         # No method can beat the spacing of doubles.
         reachable = tolerance.at(solution.proof.values) >= UNIT_ROUNDOFF * largest_finite(solution.proof.values) / 4
         return rescue(process, mdp.horizon, solution) if reachable or solution.proof.error == math.inf else solution
@@ -65,8 +68,16 @@ def tuned_answer(
 ) -> Answer:
     """The last two arguments are what `process_for` returns."""
     solution = solve_with(mdp, process, question, effort, tolerance)
-    policy, flags = evaluated or Policy(solution.proof.policy), loop_flags(mdp, solution.classes, evaluated)
-    return Answer(mdp, question, replace(solution, classes=None), policy, tolerance, tuple(flags))
+    policy, flags = evaluated or Policy(solution.proof.policy), loop_flags(mdp, solution, evaluated)
+    if (
+        effort.exact
+        and solution.exact_values is None
+        and solution.guarantee != "none"
+        and solution.stopped_by != "time_limit"
+    ):
+        message = "No fractions are claimed: the model has roots, Poisson chances or other numbers that are none."
+        flags.append(Flag("not_exact", message))
+    return Answer(mdp, question, replace(solution, classes=None, balance=None), policy, tolerance, tuple(flags))
 
 
 def process_for(mdp: MDP, question: Question) -> tuple[Process, Policy | None]:

@@ -18,10 +18,11 @@ from dp_solver.engine.total import solve_total
 from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Ints, largest_finite
 from dp_solver.model.budget import SECONDS_FOR_LAST_PROOF, OutOfTime, grace
 from dp_solver.model.end_components import EndComponents, collapse, end_components
-from dp_solver.model.process import Process
+from dp_solver.model.process import OpenSupport, Process
+from dp_solver.model.refusal import Refusal
 from dp_solver.model.transforms import STOP, follow, restrict, with_rewards
 from dp_solver.proof.bound import ROUND_UP, Proof
-from dp_solver.proof.gain import GainBracket
+from dp_solver.proof.gain import GainBracket, bracket_gain
 
 
 def _gains(process: Process, parts: EndComponents, bracket: GainBracket) -> Floats:
@@ -35,7 +36,7 @@ def _bracket_components(
 ) -> tuple[GainBracket, StoppedBy]:
     # A small model can afford a gain that is right to the last digits that are shown.
     direct = inside.n_transitions <= SMALL_TRANSITIONS and request.algorithm in (None, "policy_iteration")
-    aim = request.tolerance.times(1e-5 if direct else 0.5)
+    aim = request.tolerance.times(1e-5 if direct else 0.1 if process.open_support else 0.5)
     run = Run(inside, np.zeros(inside.n_states), aim, request.tally)
     best: GainBracket | None = None
     try:
@@ -104,6 +105,16 @@ def _route(
     return Proof(gain, policy, best.error, loss, 0.0)
 
 
+def _whatever_the_support(process: Process, support: OpenSupport, bias: Floats) -> Proof:
+    """One bracket over all the states, which holds wherever the outcomes that no row shows may lead."""
+    is_reached = np.ones(process.n_states, np.bool_) if support.may_end else ~process.is_terminal
+    label = np.where(is_reached, is_reached.argmax(), np.arange(process.n_states)).astype(np.int32)
+    bracket = bracket_gain(process, label, bias)
+    width, rounding = widest(bracket), 4 * UNIT_ROUNDOFF * largest_finite(bracket.high)
+    error, loss = (width / 2 + rounding) * ROUND_UP, (width + 2 * rounding) * ROUND_UP
+    return Proof(bracket.middle[label], bracket.policy, error, loss, width)
+
+
 def solve_average(process: Process, request: Request) -> Solution:
     parts = end_components(process, process.every_choice())
     inside, source = restrict(process, parts.inner)
@@ -116,5 +127,10 @@ def solve_average(process: Process, request: Request) -> Solution:
     rounding = 4 * UNIT_ROUNDOFF * max(largest_finite(bracket.low), largest_finite(bracket.high))
     error, loss = (width / 2 + routed.error + rounding) * ROUND_UP, (width + routed.loss + 2 * rounding) * ROUND_UP
     proof = Proof(routed.values, policy, error, loss, width)
+    if process.open_support is not None:
+        with grace(SECONDS_FOR_LAST_PROOF):
+            shown, proof = proof, _whatever_the_support(process, process.open_support, bias)
+        if meets(shown, request.tolerance) and not meets(proof, request.tolerance):
+            raise Refusal("invalid_model", [process.open_support.problem])
     stopped_by = "tolerance" if meets(proof, request.tolerance) else stopped_by
     return Solution(proof, "gain_bracket", stopped_by, request.tally, bias=bias)

@@ -51,7 +51,7 @@ def _solve_block(entries: dict[tuple[int, int], Rational], right: list[Rational]
     return list(matrix.solve(fmpq_mat(len(right), 1, right)).entries())
 
 
-def _evaluate(exact: ExactProcess, policy: Ints) -> list[Rational]:
+def evaluate_exactly(exact: ExactProcess, policy: Ints) -> list[Rational]:
     parts, values = components(follow(exact.process, policy)), [exact.zero] * len(policy)
     for begin, end in pairwise(parts.starts.tolist()):
         members = sorted(parts.members[begin:end].tolist())
@@ -88,13 +88,13 @@ def _policy_iteration(exact: ExactProcess, guess: Floats) -> tuple[list[Rational
         make_ending(process, policy)
     while True:
         progress("solving in rationals")
-        values = _evaluate(exact, policy)
+        values = evaluate_exactly(exact, policy)
         # Every loop loses or is discounted, so a greedy policy ends, and values that rise cannot cycle.
         if _greedy(exact, values, policy) == values:
             return values, policy
 
 
-def _as_proof(values: list[Rational | None], fill: Floats, policy: Ints) -> Proof:
+def exact_proof(values: list[Rational | None], fill: Floats, policy: Ints) -> Proof:
     floats, error = fill.copy(), Fraction(0)
     for state, value in enumerate(values):
         checkpoint()
@@ -113,7 +113,7 @@ def _backward_induction(process: Process, horizon: int, approximate: Solution) -
     values, stages = [exact.zero] * process.n_states, np.full((horizon + 1, process.n_states), -1, np.int32)
     for stage in reversed(range(horizon)):
         values = _greedy(exact, values, stages[stage])
-    proof = _as_proof(list(values), approximate.proof.values, stages[0].copy())
+    proof = exact_proof(list(values), approximate.proof.values, stages[0].copy())
     offsets = np.maximum(stages[:-1] - process.first[:-1], -1)
     return replace(
         approximate, proof=proof, guarantee="exact", stopped_by="tolerance", stages=offsets, exact_values=list(values)
@@ -139,5 +139,5 @@ def solve_exactly(process: Process, horizon: int | None, approximate: Solution) 
         reported = [value if finite else None for value, finite in zip(values, classes.finite, strict=True)]
     if not proven:
         return approximate
-    proof = _as_proof(reported, guess, policy)
+    proof = exact_proof(reported, guess, policy)
     return replace(approximate, proof=proof, guarantee="exact", stopped_by="tolerance", exact_values=reported)

@@ -19,7 +19,7 @@ from dp_solver.model.graph import Incoming, predecessors
 from dp_solver.model.jit import batches, helper, kernel, signed, unsigned
 from dp_solver.model.process import Process
 from dp_solver.model.transforms import follow, with_rewards
-from dp_solver.proof.advantage import NO_OFFSET, Precision, advantage, precision_of
+from dp_solver.proof.advantage import NO_OFFSET, Precision, advantage, advantages, precision_of
 from dp_solver.proof.total import Fence
 
 _CORRECTION_ROUNDS, _LAST_RESORT_ROUNDS = 60, 3000
@@ -93,19 +93,10 @@ def _push_out(
     return part, done, not tracks and passes >= _PLAIN_PASSES
 
 
-@kernel
-def _excesses(rows: Rows, precision: Precision, x: Floats, none: Floats, side: float, excess: Floats) -> None:
-    for s in range(len(x)):
-        for c in range(rows[0][s], rows[0][s + 1]):
-            d, e = advantage(rows, precision, x, none, s, c)
-            excess[c] = side * d + 2 * e
-
-
 def excesses(process: Process, x: Floats, side: float) -> Floats:
     """By how much each choice fails the checker's test on that side, with room for the rounding of an offset."""
-    excess = np.empty(process.n_choices)
-    _excesses(process.rows, precision_of(process), x, NO_OFFSET, side, excess)
-    return excess
+    gain, error = advantages(process, x)
+    return side * gain + 2 * error
 
 
 @dataclass(frozen=True)
@@ -138,11 +129,11 @@ class Fencing:
         part, left = 0, most_sweeps * max(process.n_states, 100)
         # A backup with its rounding costs some plain ones.
         backups = batches(math.inf, 4 * process.n_transitions / process.n_states)
-        incoming = run.incoming or _NOT_LISTED
+        incoming, precision = run.incoming or _NOT_LISTED, precision_of(process, moved, growth=width)
         while part < len(parts.starts) - 1:
             if left <= 0:
                 return None
-            arguments = process.rows, precision_of(process), policy, parts.flow, incoming, moved, NO_OFFSET, dirty
+            arguments = process.rows, precision, policy, parts.flow, incoming, moved, NO_OFFSET, dirty
             part, done, is_slow = _push_out(*arguments, max(self.worst, 0.0), part, min(left, next(backups)))
             if is_slow:
                 incoming = run.incoming = run.incoming or predecessors(process)

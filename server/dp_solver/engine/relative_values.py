@@ -85,11 +85,11 @@ def settle_gain_signs(inside: Process, label: Ints) -> Floats:
     """An h that shows the sign of each component's gain, as far as rounding lets one."""
     moves = np.unique(label[~inside.is_terminal])
     run = Run(inside, np.zeros(inside.n_states), Tolerance(math.ulp(0.0)))
-    best, most = run.values, -1
+    best, most, narrowest = run.values, -1, math.inf
     for bracket in gain_brackets(run, label, None):
         settled = int(((bracket.low[moves] > 0) | (bracket.high[moves] < 0)).sum())
-        if settled > most:
-            best, most = bracket.bias.copy(), settled
+        if (settled, -widest(bracket)) > (most, -narrowest):
+            best, most, narrowest = bracket.bias.copy(), settled, widest(bracket)
         if settled == len(moves):
             break
     return best

@@ -8,6 +8,7 @@ from typing import Literal
 from dp_solver.engine.run import NOISE, Algorithm, Run, StoppedBy, Tally, Tolerance
 from dp_solver.model.arrays import Floats, Ints, largest_finite
 from dp_solver.model.budget import SECONDS_FOR_LAST_PROOF, OutOfTime, grace, progress
+from dp_solver.proof.balance import Balance
 from dp_solver.proof.bound import Proof
 from dp_solver.proof.classes import Classes
 from dp_solver.proof.rational import Rational
@@ -31,6 +32,8 @@ class Solution:
     stopped_by: StoppedBy
     tally: Tally
     classes: Classes | None = None
+    # At gamma = 1: the loops whose rewards cancel. `classes` are then those of the model without that shaping.
+    balance: Balance | None = None
     # Under the average criterion the proof's values are the gain.
     bias: Floats | None = None
     # With a horizon: each stage's actions, counted from each state's first choice, and the values after one decision.

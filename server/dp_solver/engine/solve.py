@@ -1,18 +1,55 @@
 """The engine's one entrance: pick the driver for the criterion, and turn to rationals where doubles fall short."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dp_solver.engine.average import solve_average
+from dp_solver.engine.balanced import solve_balanced
 from dp_solver.engine.discounted import solve_discounted
 from dp_solver.engine.exact import fits_exact, solve_exactly
 from dp_solver.engine.horizon import solve_horizon
-from dp_solver.engine.solution import Request, Solution, unproven
-from dp_solver.engine.total import solve_total
+from dp_solver.engine.potential import find_balance
+from dp_solver.engine.run import Tolerance
+from dp_solver.engine.solution import Request, Solution, meets, unproven
+from dp_solver.engine.total import classify_total, solve_total
+from dp_solver.model.arrays import Floats
 from dp_solver.model.budget import OutOfTime
 from dp_solver.model.process import Process
+from dp_solver.model.rational import NotRational
+from dp_solver.model.refusal import Refusal
+from dp_solver.model.transforms import in_doubt, with_exact_signs
+from dp_solver.proof.classes import Classes
 
 # Unasked, rationals are used only where they take seconds at most.
 _UNASKED_SHARE = 0.2
+
+
+def _check_support(classes: Classes) -> None:
+    """Outcomes that no row shows can undo what the graph says: that a loop cannot be left, or a state not reached."""
+    process = classes.process
+    if process.open_support is None or (classes.finite.all() and classes.near_balance is None):
+        return
+    has_one_sign = (process.reward.min() > 0 or process.reward.max() < 0) and not in_doubt(process).any()
+    if process.open_support.may_end or not has_one_sign:
+        raise Refusal("invalid_model", [process.open_support.problem])
+
+
+def _solve_undiscounted(process: Process, request: Request) -> Solution:
+    _check_support(classes := classify_total(process))
+    if (balance := find_balance(classes)) is None:
+        return solve_total(process, request, classes)
+
+    def solve(unshaped: Process, potential: Floats) -> Solution:
+        traced = request.traced
+        # The lower and the upper model each get a share of the tolerance.
+        inner = replace(request, tolerance=request.tolerance.times(0.2))
+        return solve_total(unshaped, replace(inner, traced=traced and (lambda values: traced(values + potential))))
+
+    solution = solve_balanced(classes.process, balance, solve)
+    if meets(solution.proof, request.tolerance):
+        return replace(solution, stopped_by="tolerance")
+    return replace(solution, stopped_by="rounding") if solution.stopped_by == "tolerance" else solution
 
 
 def solve_process(process: Process, request: Request, horizon: int | None = None, average: bool = False) -> Solution:
@@ -25,7 +62,22 @@ def solve_process(process: Process, request: Request, horizon: int | None = None
         if process.gamma > 1:
             nothing = unproven(np.full(process.n_states, np.nan), np.full(process.n_states, -1, np.int32), np.inf)
             return Solution(nothing, "none", "no_progress", request.tally)
-        return solve_discounted(process, request) if process.gamma < 1 else solve_total(process, request)
+        return solve_discounted(process, request) if process.gamma < 1 else _solve_undiscounted(process, request)
+
+
+def in_rationals(process: Process, horizon: int | None, solution: Solution) -> Solution:
+    """The exact solution, from an approximate one. It raises NotRational if the model's numbers are no fractions."""
+    if solution.balance is None:
+        return solve_exactly(process, horizon, solution)
+    if solution.balance.exact_potential is None:
+        raise NotRational
+    request = Request(Tolerance(0.0, 1e-9), tally=solution.tally)
+    with np.errstate(all="ignore"):
+        return solve_balanced(
+            with_exact_signs(process),
+            solution.balance,
+            lambda unshaped, _: solve_exactly(unshaped, None, solve_total(unshaped, request)),
+        )
 
 
 def rescue(process: Process, horizon: int | None, solution: Solution) -> Solution:
@@ -34,6 +86,6 @@ def rescue(process: Process, horizon: int | None, solution: Solution) -> Solutio
     if hopeless or not fits_exact(process, horizon, _UNASKED_SHARE):
         return solution
     try:
-        return solve_exactly(process, horizon, solution)
-    except OutOfTime:
+        return in_rationals(process, horizon, solution)
+    except (OutOfTime, NotRational):
         return solution

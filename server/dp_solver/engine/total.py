@@ -159,8 +159,9 @@ class _Certifier:
             return self._unproven(self._run.values, self._run.last_policy())
 
 
-def solve_total(process: Process, request: Request) -> Solution:
-    part = FinitePart(classify_total(process))
+def solve_total(process: Process, request: Request, classes: Classes | None = None) -> Solution:
+    """`classes` are the process's, if they are known."""
+    part = FinitePart(classes or classify_total(process))
     traced = request.traced
     run = Run(
         part.process,

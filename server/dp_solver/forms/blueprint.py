@@ -43,9 +43,14 @@ class _Growing:
 
 
 class Blueprint(ABC):
-    def __init__(self, reading: Reading, header: Outline, conventions: list[str], states_per_block: int) -> None:
+    def __init__(
+        self, reading: Reading, header: Outline, conventions: list[str], states_per_block: int, mode: bool = False
+    ) -> None:
+        """`mode` is whatever else, beside the document's form, decides the rows."""
         form = reading.document.model_dump(include=_RECIPE_KEYS, exclude_none=True, warnings=False)
-        text = json.dumps([form, reading.conventions, sorted(map(str, reading.fractions.values()))], sort_keys=True)
+        text = json.dumps(
+            [form, mode, reading.conventions, sorted(map(str, reading.fractions.values()))], sort_keys=True, default=str
+        )
         recipe = blake3(text.encode()).digest()
         self.outline = replace(header, recipe=recipe, conventions=(*header.conventions, *conventions))
         self._text_bytes = len(text)
@@ -113,8 +118,8 @@ class Blueprint(ABC):
         first, indptr = _Growing(n + 1, np.int32), _Growing(choices + 1, np.int32)
         arrays = {"successor": _Growing(transitions, np.int32), "prob": _Growing(transitions, np.float64)}
         arrays["reward"] = _Growing(choices, np.float64)
-        factors: list[tuple[Floats, ...]] = []
-        roundings, batch = 0, step * 4 * thread_count()
+        roundings, stray, open_support = 0, 0.0, None
+        batch = step * 4 * thread_count()
         first.append([0])
         indptr.append([0])
         for begin in range(0, n, batch):
@@ -130,11 +135,12 @@ class Blueprint(ABC):
                 indptr.append(part.indptr[1:] + arrays["prob"].size)
                 for name, array in arrays.items():
                     array.append(_or_default(part, name))
-                factors.append(part.prob_factors)
-                roundings = max(roundings, part.roundings)
-        joined = tuple(map(np.concatenate, zip(*filter(None, factors), strict=True)))
+                roundings, stray = max(roundings, part.roundings), max(stray, part.stray)
+                open_support = open_support or part.open_support
         finished = {name: array.finish() for name, array in arrays.items()}
-        return Draft(first.finish(), indptr.finish(), prob_factors=joined, roundings=roundings, **finished)
+        return Draft(
+            first.finish(), indptr.finish(), roundings=roundings, stray=stray, open_support=open_support, **finished
+        )
 
     @staticmethod
     def _add_optional(arrays: dict[str, _Growing], part: Draft, first: _Growing) -> None:

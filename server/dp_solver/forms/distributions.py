@@ -4,23 +4,37 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from dp_solver.forms.constants import extent
 from dp_solver.forms.document import RandomVariable
+from dp_solver.forms.doubles import Doubles, multiples
+from dp_solver.forms.exact import Exact
 from dp_solver.forms.expressions import Compiler
 from dp_solver.forms.operations import Array, Node, constant, shared
-from dp_solver.forms.scalars import Fractions, Strict
-from dp_solver.model.rational import Reader
+from dp_solver.forms.scalars import Strict
+from dp_solver.model.arrays import LEAST_CHANCE
+from dp_solver.model.rational import NotRational
 from dp_solver.model.refusal import refuse
 from dp_solver.model.table import ROW_SUM_TOLERANCE
 
 MAX_OUTCOMES = 1_000_000
 MAX_BLOCK_OUTCOMES = 20_000_000
-POISSON_TAIL = 1e-17
-# Up to this many trials, in a small model, a binomial's chances are worked out as fractions.
-_EXACT_TRIALS = 100
+# With no max, a Poisson variable is cut where less than one of these lies beyond: the first, unless that may matter.
+POISSON_TAILS = (1e-17, 1e-50, 1e-110, 1e-200)
+
+
+class Draw(NamedTuple):
+    """A variable's values and their chances, by outcome, with one column or one for each pair."""
+
+    values: Doubles
+    chances: Array
+    # Each true chance is a multiple of 1 over this. 0 if that is not known.
+    denominator: int = 0
+    # Where an unasked cut fell, for each column.
+    cut: Array = None
 
 
 class Invalid(Exception):
@@ -49,81 +63,110 @@ def _from_ratios(ratio: Array, mode: Array) -> Array:
     return weights / weights.sum(0)
 
 
+def kept_possible(chances: Array, possible: Array) -> Array:
+    """An outcome that can happen keeps a chance, however small: at gamma = 1 it may decide the answer."""
+    return np.where(possible, np.maximum(chances, LEAST_CHANCE), 0.0)
+
+
+def poisson_reach(mean: Array) -> Array:
+    """A count beyond which the chance is below 1e-320, by Chernoff's bound."""
+    return np.where(mean > 0, np.ceil(mean + 40 * np.sqrt(mean) + 250), 0.0)
+
+
+def _counts(chances: Array) -> Doubles:
+    return Doubles(np.arange(len(chances), dtype=np.float64)[:, None], 1, len(chances))
+
+
 @dataclass
 class Distribution:
     name: str
     where: str
     kind: str
+    # values: each one's chance. poisson: the mean. binomial: n, p and 1 - p. uniform: min and max.
     parameters: list[Node]
-    values: Array = None
+    values: Doubles | None = None
     is_name: bool = False
     lump_at: int | None = None
     # The highest value at which a Poisson tail was lumped, for each block so far.
     cuts: set[int] = field(default_factory=set)
 
-    def outcomes(self, parameters: Array, exact: Fractions | None) -> tuple[Array, Array]:
-        """`parameters` has a row for each, and one column or one for each pair. So have the results, by outcome."""
-        if self.kind == "values":
+    @property
+    def is_unbounded(self) -> bool:
+        return self.kind == "poisson" and self.lump_at is None
+
+    def draw(self, parameters: Array, denominator: int, tail: float) -> Draw:
+        """`parameters` has a row for each, and one column or one for each pair. They have this denominator, or 0."""
+        if self.values is not None:
             total = parameters.sum(0)
             if (wrong := (parameters < 0).any(0) | (np.abs(total - 1) > ROW_SUM_TOLERANCE)).any():
                 raise Invalid(
                     wrong, lambda pair: f"The probs are {parameters[:8, pair].tolist()}, with sum {total[pair]:.9g}."
                 )
-            return self.values, parameters / np.where(np.abs(total - 1) > 1e-14, total, 1.0)
+            sums_to_one = 0 < denominator * len(parameters) < 2**48 and (np.abs(total - 1) * denominator < 0.5).all()
+            return Draw(self.values, parameters, denominator) if sums_to_one else Draw(self.values, parameters / total)
         if self.kind == "uniform":
-            return self._uniform(parameters[0], parameters[1], exact)
-        key = parameters[0] if len(parameters) == 1 else parameters[0] + 1j * parameters[1]
-        _, first, column = np.unique(key, return_index=True, return_inverse=True)
-        check = self._check_poisson if self.kind == "poisson" else self._check_binomial
-        count = check(*parameters)
-        check_outcomes(count, len(key), self.where)
+            return self._uniform(*parameters)
         if self.kind == "poisson":
-            chances = self._poisson(int(count), parameters[0, first])
-        else:
-            chances = _binomial(int(count), parameters[0, first], parameters[1, first], exact)
-        return np.arange(len(chances), dtype=np.float64)[:, None], chances[:, column]
+            return self._poisson(parameters[0], tail)
+        return self._binomial(parameters, denominator)
 
-    def _uniform(self, low: Array, high: Array, exact: Fractions | None) -> tuple[Array, Array]:
+    def _uniform(self, low: Array, high: Array) -> Draw:
         if (wrong := (low > high) | (low % 1 != 0) | (high % 1 != 0)).any():
             raise Invalid(wrong, lambda pair: f"Its range is {low[pair]:g} to {high[pair]:g}, not rising integers.")
         count = high - low + 1
         check_outcomes(count.max(), len(count), self.where)
-        if exact is not None:
-            exact.update({1 / size: Fraction(1, size) for size in set(map(int, count))})
-        steps = np.arange(count.max())[:, None]
-        return low + steps, (steps < count) / count
+        steps, sizes = np.arange(count.max())[:, None], np.unique(count).astype(int).tolist()
+        denominator = math.lcm(*sizes) if len(sizes) < 50 else 0
+        return Draw(multiples(low + steps, 1), (steps < count) / count, denominator)
 
-    def _check_binomial(self, n: Array, p: Array) -> float:
-        if (wrong := (n < 0) | (n % 1 != 0) | (p < 0) | (p > 1)).any():
+    def _binomial(self, parameters: Array, denominator: int) -> Draw:
+        n, p, q = parameters
+        if (wrong := (n < 0) | (n % 1 != 0) | (p < 0) | (q < 0)).any():
             raise Invalid(wrong, lambda pair: f"It has n = {n[pair]:g} and p = {p[pair]:g}.")
-        return float(n.max()) + 1
+        check_outcomes(n.max() + 1, len(n), self.where)
+        # Near 1, chances that differ may share a double, and their complements do not.
+        _, first, column = np.unique(n + 1j * np.where(p < q, p, -q - 1e-300), return_index=True, return_inverse=True)
+        n, p, q = parameters[:, first]
+        k = np.arange(n.max() + 1)[:, None]
+        ratio = np.where(k < n, (n - k) / (k + 1) * (p / q), 0.0)[:-1]
+        chances = _from_ratios(ratio, np.minimum(np.floor((n + 1) * p), n))
+        chances = kept_possible(chances, (k <= n) & ((p > 0) | (k == 0)) & ((q > 0) | (k == n)))
+        return Draw(_counts(chances), chances[:, column], denominator ** int(n.max()) if n.max() <= 50 else 0)
 
-    def _check_poisson(self, mean: Array) -> float:
-        if (mean < 0).any():
-            raise Invalid(mean < 0, lambda pair: f"Its mean is {mean[pair]:g}.")
-        return float(max(mean.max() + 12 * mean.max() ** 0.5 + 30, min(self.lump_at or 0, 10**18) + 1))
-
-    def _poisson(self, count: int, mean: Array) -> Array:
-        chances = _from_ratios(mean / np.arange(1, count)[:, None], np.floor(mean))
-        tail = np.cumsum(chances[::-1], axis=0)[::-1]
-        cut = (tail >= POISSON_TAIL).sum(0) - 1 if self.lump_at is None else np.full(len(mean), self.lump_at)
+    def _poisson(self, means: Array, tail: float) -> Draw:
+        if (means < 0).any():
+            raise Invalid(means < 0, lambda pair: f"Its mean is {means[pair]:g}.")
+        mean, column = np.unique(means, return_inverse=True)
+        top, spread = float(mean[-1]), 12 * float(mean[-1]) ** 0.5 + 30
+        # The values computed go so far past the cut that those left out add nothing to the lump.
+        if self.lump_at is not None:
+            count = max(top, min(self.lump_at, 10**18)) + spread
+        else:
+            count = top + spread if tail == POISSON_TAILS[0] else float(poisson_reach(top)) + 1
+        check_outcomes(count, len(means), self.where)
+        k = np.arange(int(count))[:, None]
+        chances = _from_ratios(mean / k[1:], np.floor(mean))
+        beyond = np.cumsum(chances[::-1], axis=0)[::-1]
+        cut = (beyond >= tail).sum(0) - 1 if self.lump_at is None else np.full(len(mean), self.lump_at)
+        chances = kept_possible(np.where(k < cut, chances, beyond), (k <= cut) & ((mean > 0) | (k == 0)))
         self.cuts.add(int(cut.max()))
-        k = np.arange(count)[:, None]
-        return np.where(k < cut, chances, np.where(k == cut, tail, 0.0))[: cut.max() + 1]
+        chances = chances[: cut.max() + 1]
+        return Draw(_counts(chances), chances[:, column], 0, cut[column] if self.is_unbounded else None)
 
-
-def _binomial(count: int, n: Array, p: Array, exact: Fractions | None) -> Array:
-    if exact is None or count > _EXACT_TRIALS:
-        k = np.arange(count - 1)[:, None]
-        ratio = np.where(k < n, (n - k) / (k + 1) * (p / (1 - p)), 0.0)
-        return _from_ratios(ratio, np.minimum(np.floor((n + 1) * p), n))
-    chances, read = np.zeros((count, len(n))), Reader(exact)
-    for column, (trials, chance) in enumerate(zip(map(int, n), map(read, p), strict=True)):
-        for wins in range(trials + 1):
-            mass: Fraction = math.comb(trials, wins) * chance**wins * (1 - chance) ** (trials - wins)
-            if float(mass):
-                chances[wins, column], exact[float(mass)] = float(mass), mass
-    return chances
+    def exact_outcomes(self, parameters: list[Exact]) -> list[tuple[float, Fraction]]:
+        """The values that can occur, as doubles, each with its chance."""
+        if self.values is not None:
+            pairs, total = zip(self.values.value.ravel().tolist(), parameters, strict=True), sum(parameters)
+            return [(value, Fraction(chance, total)) for value, chance in pairs if chance]
+        if self.kind == "uniform":
+            values = range(int(parameters[0]), int(parameters[1]) + 1)
+            return [(float(value), Fraction(1, len(values))) for value in values]
+        if self.kind == "poisson" and (parameters[0] == 0 or self.lump_at == 0):
+            return [(0.0, Fraction(1))]
+        if self.kind == "poisson" or parameters[0] * parameters[1].denominator.bit_length() > 10_000:
+            raise NotRational
+        n, p, q = int(parameters[0]), Fraction(parameters[1]), parameters[2]
+        return [(float(k), chance) for k in range(n + 1) if (chance := math.comb(n, k) * p**k * q ** (n - k))]
 
 
 def declare_random(variable: RandomVariable, where: str, compiler: Compiler) -> Distribution:
@@ -137,7 +180,8 @@ def declare_random(variable: RandomVariable, where: str, compiler: Compiler) -> 
         return Distribution(variable.name, where, kinds[0], [], lump_at=variable.max)
     values, is_name = compiler.names.encode(variable.values, f"{where}.values", known_only=False)
     compiler.declare(variable.name, where, *extent(values), is_name)
-    return Distribution(variable.name, where, "values", [], np.array(values)[:, None], is_name)
+    doubles, denominator = compiler.names.as_doubles(values)
+    return Distribution(variable.name, where, "values", [], multiples(doubles[:, None], denominator), is_name)
 
 
 def compile_parameters(variable: RandomVariable, where: str, compiler: Compiler) -> list[Node]:
@@ -145,7 +189,9 @@ def compile_parameters(variable: RandomVariable, where: str, compiler: Compiler)
     if variable.values is None:
         given = variable.poisson if variable.poisson is not None else variable.binomial or variable.uniform
         formulas = given if isinstance(given, tuple) else dict(given).values() if isinstance(given, Strict) else [given]
-        return [compiler.compile(formula, where) for formula in formulas if formula is not None]
+        nodes = [compiler.compile(formula, where) for formula in formulas if formula is not None]
+        is_number = not (nodes[-1].is_name or nodes[-1].levels)
+        return [*nodes, compiler.complement(nodes[1])] if variable.binomial and is_number else nodes
     count, where = len(variable.values), f"{where}.probs"
     if variable.probs is None:
         return [compiler.compile(f"1/{count}", where)] * count

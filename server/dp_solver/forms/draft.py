@@ -12,6 +12,7 @@ from dp_solver.model.arrays import Bools, Floats, Ints, offsets, owner_of, owner
 from dp_solver.model.choices import read_start
 from dp_solver.model.mdp import MDP, Outline
 from dp_solver.model.names import ListedNames, Names, NumberedNames, choice_namer, unknown_state
+from dp_solver.model.process import OpenSupport
 from dp_solver.model.refusal import MOST_PROBLEMS, Problem, refuse, refuse_any
 from dp_solver.model.rules import Flag
 from dp_solver.model.table import MAX_REWARD, tabulate
@@ -31,8 +32,9 @@ class Draft:
     reward_scale: Floats | None = None
     outcome_reward: Floats | None = None
     done: Bools | None = None
-    prob_factors: tuple[Floats, ...] = ()
     roundings: int = 0
+    stray: float = 0.0
+    open_support: OpenSupport | None = None
 
     def only(self, kept: Bools) -> "Draft":
         """The draft with these choices alone. Each keeps its action."""
@@ -43,7 +45,8 @@ class Draft:
         def pick(array: Any, mask: Bools) -> Any:
             return None if array is None else array[mask]
 
-        return Draft(
+        return replace(
+            self,
             first=offsets(kept)[self.first],
             indptr=offsets(lengths[kept]),
             successor=self.successor[entries],
@@ -53,8 +56,6 @@ class Draft:
             reward_scale=pick(self.reward_scale, kept),
             outcome_reward=pick(self.outcome_reward, entries),
             done=pick(self.done, entries),
-            prob_factors=tuple(factor[entries] for factor in self.prob_factors),
-            roundings=self.roundings,
         )
 
 
@@ -220,12 +221,11 @@ def draft_of(mdp: MDP) -> Draft:
         first=table.first[: mdp.n_states + 1],
         indptr=table.indptr,
         successor=table.successor if table.given_successor is None else table.given_successor,
-        prob=table.prob.copy(),
+        prob=(table.prob if table.given_prob is None else table.given_prob).copy(),
         choice_action=mdp.choice_action,
         reward=table.reward,
         reward_scale=table.reward_scale,
         outcome_reward=table.outcome_reward,
         done=table.successor == mdp.n_states if table.has_sink else None,
-        prob_factors=table.prob_factors,
         roundings=table.roundings + 4,
     )

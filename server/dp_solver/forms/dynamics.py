@@ -10,21 +10,28 @@ from functools import reduce
 import numpy as np
 
 from dp_solver.forms.blueprint import MOST_LISTED_OUTCOMES, Blueprint
-from dp_solver.forms.distributions import POISSON_TAIL, check_outcomes
+from dp_solver.forms.distributions import MAX_OUTCOMES, POISSON_TAILS, check_outcomes
 from dp_solver.forms.document import Dynamics
 from dp_solver.forms.draft import Draft, Reading, outline, terminal_states
+from dp_solver.forms.exact_program import ExactProgram
+from dp_solver.forms.means import mean_rewards
 from dp_solver.forms.merging import cross, merge
 from dp_solver.forms.operations import Array
 from dp_solver.forms.pairs import Evaluation, Pairs, random_sets
 from dp_solver.forms.program import Program
-from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Ints, offsets
+from dp_solver.forms.tails import Tails
+from dp_solver.model.arrays import Bools, Floats, Ints, offsets
 from dp_solver.model.budget import checkpoint, reserve
+from dp_solver.model.mdp import MDP
+from dp_solver.model.process import OpenSupport
 from dp_solver.model.refusal import refuse
 from dp_solver.model.table import MAX_REWARD
 
 MAX_EVALUATED_OUTCOMES = 2 * 10**10
 # Small enough for the temporaries to stay in the processor's cache.
 _OUTCOMES_PER_BLOCK = 120_000
+# Up to this many outcomes in all, a Poisson tail is followed further only to learn where it leads.
+_MOST_OUTCOMES_TO_SETTLE = 6_000_000
 
 Group = tuple[frozenset[str], list[int]]
 
@@ -52,6 +59,8 @@ class DynamicsBlueprint(Blueprint):
         with np.errstate(all="ignore"):
             program = self._program = Program(dynamics, reading.fractions)
             self._groups = _groups(program)
+            self._sums = random_sets(program.reward.node, program.random_names, set())
+            self._sums |= {names for names, _ in self._groups}
             header = outline(reading, program.states.names, program.actions.names, costs=program.costs)
             listed_terminal = list(terminal_states(reading.document, header.states))
             self._widest, joint, crossed = self._sample_widths(listed_terminal)
@@ -60,21 +69,27 @@ class DynamicsBlueprint(Blueprint):
         per_state = n_actions * (joint if self._listed else max(self._widest, crossed))
         names = [", ".join(axis.name for axis in space.axes) for space in (program.states, program.actions)]
         conventions = [f"A state is named by its values of ({names[0]}), an action by those of ({names[1]})."]
-        super().__init__(reading, header, conventions, max(1, _OUTCOMES_PER_BLOCK // per_state))
-        self._per_state = per_state
+        # Without a discount or a horizon the rarest outcome and the least reward can decide the answer.
+        self._undiscounted = header.horizon is None and (header.gamma is None or header.gamma >= 1)
+        super().__init__(reading, header, conventions, max(1, _OUTCOMES_PER_BLOCK // per_state), self._undiscounted)
+        self._per_state, self._exact = per_state, ExactProgram(program)
+        self._may_end = bool(program.terminal or program.done or listed_terminal)
+        self._terminal_error = 0.0
 
     def _sample_widths(self, terminal: list[int]) -> tuple[int, int, int]:
         """From a few states: the most outcomes in one sum, the joint outcomes, and a limit on a merged row's length."""
         program, n = self._program, len(self._program.states.names)
         sample = np.setdiff1d(np.linspace(0, n - 1, 7).astype(np.int32), terminal).astype(np.int32)
-        sums = random_sets(program.reward.node, program.random_names, set()) | {names for names, _ in self._groups}
         widest = joint = crossed = 1
         for state in sample:
             _, states, actions = self._legal_pairs(np.array([state]))
             if len(states):
                 ends = [0, len(states) // 2, -1]
-                pairs = Pairs(program, states[ends], actions[ends], None)
-                widest, joint = max(widest, *map(pairs.width, sums)), max(joint, pairs.width(program.random_names))
+                pairs = Pairs(program, states[ends], actions[ends])
+                widest, joint = (
+                    max(widest, *map(pairs.width, self._sums)),
+                    max(joint, pairs.width(program.random_names)),
+                )
                 check_outcomes(widest, len(states), "dynamics.random")
                 crossed = max(crossed, min(n, pairs.width(frozenset().union(*(names for names, _ in self._groups)))))
         return widest, joint, crossed
@@ -87,7 +102,7 @@ class DynamicsBlueprint(Blueprint):
     def _is_terminal(self, states: Ints) -> Bools:
         if self._program.terminal is None:
             return np.zeros(len(states), np.bool_)
-        return np.broadcast_to(Evaluation(self._program, states).value(self._program.terminal) != 0, len(states))
+        return np.broadcast_to(Evaluation(self._program, states).holds(self._program.terminal), len(states))
 
     def _legal_pairs(self, states: Ints) -> tuple[Ints, Ints, Ints]:
         """Each state's first pair, then each pair's state and action."""
@@ -96,7 +111,7 @@ class DynamicsBlueprint(Blueprint):
         if program.allowed is None:
             alive = states[live]
             return offsets(live * len(actions)), np.repeat(alive, len(actions)), np.tile(actions, len(alive))
-        allowed = Evaluation(program, states, actions[:, None]).value(program.allowed, live) != 0
+        allowed = Evaluation(program, states, actions[:, None]).holds(program.allowed, live)
         legal = np.broadcast_to(allowed & live, (len(actions), len(states))).T
         counts = legal.sum(1)
         return offsets(counts), np.repeat(states, counts), np.broadcast_to(actions, legal.shape)[legal]
@@ -109,25 +124,40 @@ class DynamicsBlueprint(Blueprint):
             first, owners, actions = self._legal_pairs(states)
             if not len(owners):
                 return Draft(first, first[:1], actions, np.empty(0), reward=np.empty(0))
-            pairs = Pairs(self._program, owners, actions, self._reading.fractions if self._listed else None)
+            pairs, tails = self._cut_tails(owners, actions)
             draft = self._list(pairs, first) if self._listed else self._merge(pairs, first)
-            terms = sum(pairs.width([name]) for name in pairs.chances)
-            reward, scale = (np.broadcast_to(array, pairs.count).copy() for array in pairs.mean(self._program.reward))
-        # A Poisson or binomial chance is a product of as many ratios as there are values. Merging then adds them up.
-        roundings = 16 + 8 * terms + 2 * max(pairs.width(names) for names, _ in self._groups) + self._widest
-        if not self._listed:
-            vanishes = np.abs(reward) <= (8 + terms) * UNIT_ROUNDOFF * scale
-            reward[vanishes] = scale[vanishes] = 0.0
+            # Merging adds chances up, and so does a mean.
+            roundings = 32 + pairs.roundings + 2 * max(pairs.width(names) for names, _ in self._groups)
+            roundings += max(map(pairs.width, self._sums))
+            reward, scale = mean_rewards(pairs, tails, roundings, self._exact, self._listed, self._undiscounted)
+        doubt = (pairs.doubt or tails.doubt) if self._undiscounted else None
         return replace(
             draft,
             choice_action=None if self._program.allowed is None else actions,
             reward=reward,
             reward_scale=None if np.array_equal(scale, np.abs(reward)) else scale,
             roundings=roundings,
+            stray=pairs.stray + (tails.stray if self._undiscounted else tails.unexamined_stray),
+            open_support=OpenSupport(doubt, self._may_end) if doubt else None,
         )
 
+    def _cut_tails(self, states: Ints, actions: Ints) -> tuple[Pairs, Tails]:
+        """Each Poisson variable with no max is cut ever further out, while what lies beyond could matter."""
+        n_pairs = self.outline.n_states * self.outline.n_actions
+        unbounded = {variable.name for variable in self._program.random if variable.is_unbounded}
+        for tail in POISSON_TAILS:
+            tails = Tails(pairs := Pairs(self._program, states, actions, tail))
+            # The next cut is about twice as far out, for each such variable.
+            sums = [self._program.random_names] if self._listed else self._sums
+            width = max(pairs.width(names) * 2 ** len(names & unbounded) for names in sums)
+            can_settle = n_pairs * width <= _MOST_OUTCOMES_TO_SETTLE and width <= MAX_OUTCOMES // 2
+            if not (tails.outweighs_rounding or (self._undiscounted and can_settle and tails.doubt)):
+                break
+        tails.refuse_heavy()
+        return pairs, tails
+
     def _ends(self, pairs: Pairs, joint: Array) -> Array:
-        return False if self._program.done is None else pairs.value(self._program.done, joint > 0) != 0
+        return False if self._program.done is None else pairs.holds(self._program.done, joint > 0)
 
     def _list(self, pairs: Pairs, first: Ints) -> Draft:
         """Every joint outcome as an entry of its own."""
@@ -143,9 +173,8 @@ class DynamicsBlueprint(Blueprint):
             offsets(happens.sum(1)),
             entries(code).astype(np.int32),
             entries(joint),
-            outcome_reward=entries(pairs.value(self._program.reward, joint > 0)),
+            outcome_reward=entries(pairs.number(self._program.reward, joint > 0, precise=False).value),
             done=entries(ends),
-            prob_factors=tuple(map(entries, pairs.chances.values())),
         )
 
     def _merge(self, pairs: Pairs, first: Ints) -> Draft:
@@ -172,12 +201,18 @@ class DynamicsBlueprint(Blueprint):
                 states = np.arange(begin, min(begin + _OUTCOMES_PER_BLOCK, n), dtype=np.int32)
                 ends[states] = here = self._is_terminal(states)
                 if worth is not None and program.terminal_value and here.any():
-                    worth[states[here]] = Evaluation(program, states[here]).value(program.terminal_value)
+                    number = Evaluation(program, states[here]).number(program.terminal_value)
+                    worth[states[here]] = number.value
+                    self._terminal_error = max(self._terminal_error, float(np.max(number.distance)))
         if worth is not None and np.abs(worth).max() > MAX_REWARD:
             raise refuse(
                 "invalid_model", "dynamics.terminal_value", "It is too large.", f"Give at most {MAX_REWARD:g}."
             )
         return worth, ends
+
+    def build(self) -> MDP:
+        mdp = super().build()
+        return replace(mdp, formulas=self._exact if self._listed else None, terminal_error=self._terminal_error)
 
     def reward_limit(self) -> float:
         return sum(rule.node.bound for rule in (self._program.reward, self._program.terminal_value) if rule)
@@ -185,7 +220,7 @@ class DynamicsBlueprint(Blueprint):
     def noticed(self) -> list[str]:
         return [
             f"The Poisson tail of {variable.name} is lumped at {max(variable.cuts)}"
-            + ("." if variable.lump_at is not None else f" at most, where less than {POISSON_TAIL:g} lies beyond.")
+            + ("." if variable.lump_at is not None else f" at most, where less than {POISSON_TAILS[0]:g} lies beyond.")
             for variable in self._program.random
             if variable.cuts
         ]

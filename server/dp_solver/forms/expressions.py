@@ -5,18 +5,21 @@ import difflib
 import keyword
 import math
 import unicodedata
-from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial, reduce
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from dp_solver.forms import operations as op
-from dp_solver.forms.constants import NameCodes, nested_constant
-from dp_solver.forms.operations import Arithmetic, Array, Node, Scope, combine, constant, shared
+from dp_solver.forms.constants import Literals, nested_constant
+from dp_solver.forms.exact import Point
+from dp_solver.forms.operations import Node, Operator, combine, constant, shared
+from dp_solver.forms.rounded import Scope
 from dp_solver.forms.scalars import Fractions
+from dp_solver.forms.syntax import parse_expression
+from dp_solver.model.rational import NotRational
 from dp_solver.model.refusal import Refusal, refuse
 from dp_solver.model.text import quote
 
@@ -24,35 +27,31 @@ MAX_EXPRESSION_LENGTH = 10_000
 MAX_DEPTH = 100
 MAX_NODES = 5_000
 
-_COMPARISONS: dict[type, Callable[..., Array]] = {
-    ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.Lt: np.less, ast.LtE: np.less_equal,
-    ast.Gt: np.greater, ast.GtE: np.greater_equal,
+_COMPARISONS: dict[type, Operator] = {
+    ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
 }  # fmt: skip
-# Each with whether its result is always an integer.
-_SAFE_FUNCTIONS: dict[str, tuple[Callable[..., Array], bool]] = {
-    "abs": (np.abs, False), "floor": (np.floor, True), "ceil": (np.ceil, True), "round": (np.rint, True),
-    "int": (np.trunc, True), "sign": (np.sign, True),
-}  # fmt: skip
-_RISKY_FUNCTIONS: dict[str, tuple[Callable[..., Array], str]] = {
-    "sqrt": (np.sqrt, "takes the root of a negative number"),
-    "log": (np.log, "takes the log of a number that is not positive"),
-    "exp": (np.exp, "overflows"),
-    "sin": (np.sin, "overflows"),
-    "cos": (np.cos, "overflows"),
+_SAFE_FUNCTIONS: tuple[Operator, ...] = ("abs", "floor", "ceil", "round", "int", "sign")
+_FAILURES: dict[Operator, str] = {
+    "sqrt": "takes the root of a negative number",
+    "log": "takes the log of a number that is not positive",
+    "exp": "overflows",
+    "sin": "overflows",
+    "cos": "overflows",
 }
-FUNCTIONS = ("min", "max", "clip", *_SAFE_FUNCTIONS, *_RISKY_FUNCTIONS)
+FUNCTIONS = ("min", "max", "clip", *_SAFE_FUNCTIONS, *_FAILURES)
 _ALLOWED = (
     "Use numbers, names, + - * / // % **, comparisons, in, and, or, not, x if c else y, look-ups in constant lists, "
     f"and {', '.join(FUNCTIONS)}."
 )
+# A constant that would take more digits to hold is left as an expression.
+_MOST_FOLDED_BITS = 4_000
 
 
 class Compiler:
     """Turns the expressions of one model into nodes."""
 
     def __init__(self, definitions: dict[str, Any], fractions: Fractions) -> None:
-        self._fractions = fractions
-        self.names = NameCodes()
+        self.names = Literals(fractions)
         self._known: dict[str, Node] = {}
         self._definitions = {self._identifier(name, "dynamics.let"): value for name, value in definitions.items()}
         self._resolving: list[str] = []
@@ -69,7 +68,7 @@ class Compiler:
     def declare(self, name: str, where: str, bound: float, whole: bool, is_name: bool = False) -> None:
         if (key := self._identifier(name, where)) in self._known or key in self._definitions:
             raise refuse("invalid_model", where, f"The name {quote(name)} is defined twice.", "Rename one.")
-        self._known[key] = Node(name, name, (), bound, whole, is_name=is_name, uses=frozenset([name]))
+        self._known[key] = Node(name, "variable", (), name, bound, whole, is_name=is_name, uses=frozenset([name]))
 
     def check_definitions(self) -> None:
         for name in self._definitions:
@@ -77,19 +76,19 @@ class Compiler:
 
     def compile(self, formula: str | float, where: str) -> Node:
         if not isinstance(formula, str):
-            return constant(formula)
+            return constant(self.names.exact(formula), repr(formula))
         outer, self._where, self._text = (self._where, self._text), where, formula
         if len(formula) > MAX_EXPRESSION_LENGTH:
             raise self._too_large(f"It is longer than {MAX_EXPRESSION_LENGTH:,} characters.")
         try:
-            tree = ast.parse(formula.strip().replace("\n", " "), mode="eval")
+            tree = parse_expression(formula.strip().replace("\n", " "))
         except (RecursionError, MemoryError):
             raise self._too_large(f"It is nested more than {MAX_DEPTH} deep.") from None
         except (SyntaxError, ValueError) as error:
             if "too many nested" in str(error):
                 raise self._too_large(f"It is nested more than {MAX_DEPTH} deep.") from None
             raise self._bad(f"{quote(formula)} is not an expression ({getattr(error, 'msg', error)}).") from None
-        node = self._visit(tree.body)
+        node = self._visit(tree)
         self._where, self._text = outer
         return node
 
@@ -117,16 +116,17 @@ class Compiler:
             case ast.Constant(value=str(name)):
                 if name not in self.names.codes:
                     raise self._bad(f"No variable has the value {quote(name)}.", self.names.hint(name))
-                return constant(self.names.codes[name], text, is_name=True)
+                return constant(int(self.names.codes[name]), text, is_name=True)
             case ast.Constant(value=int(number) | float(number)) if abs(number) < 1e308:
-                return constant(float(number), text)
+                return constant(self.names.exact(number if isinstance(number, float) else int(number)), text)
             case ast.Name(id=name):
                 return self._name(name)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
-                return self._truth(text, np.equal, self._number(operand), constant(0))
+                return self._truth(text, "==", self._number(operand), constant(0))
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
-                from_zero = ast.Sub() if isinstance(sign, ast.USub) else ast.Add()
-                return self._binary(text, from_zero, constant(0), self._number(operand))
+                node = self._number(operand)
+                is_plus = isinstance(sign, ast.UAdd)
+                return node if is_plus else self._node(text, "negate", node, bound=node.bound, whole=node.whole)
             case ast.BinOp(left=left, op=operator, right=right):
                 return self._binary(text, operator, self._number(left), self._number(right))
             case ast.BoolOp(op=operator, values=values):
@@ -160,7 +160,7 @@ class Compiler:
         if name in self._known:
             return self._known[name]
         if name in ("true", "false"):
-            return constant(float(name == "true"), name)
+            return constant(int(name == "true"), name)
         known = [*self._known, *self._definitions]
         close = difflib.get_close_matches(name[:100], known, 1)
         mend = f"Did you mean {quote(close[0])}?" if close else f"The names are {', '.join(dict.fromkeys(known))}."
@@ -177,9 +177,15 @@ class Compiler:
             return {key: self._literal(item, depth + 1) for key, item in zip(keys, tree.values, strict=True)}
         node = self._visit(tree)
         self._count -= isinstance(tree, ast.Constant)
-        if node.uses or node.levels or math.isnan(value := float(Scope({}).value(node))):
+        if node.uses or node.levels or np.isnan(value := Scope({}, self.names.read).precise(node).value):
             raise self._bad(f"{quote(node.text)} is not a constant.", "Lists hold constants. Use x if c else y.")
-        return self.names.name_of(value) if node.is_name else value
+        if node.is_name:
+            return self.names.name_of(value)
+        try:
+            return Point({}, self.names.read).value(node)
+        except NotRational:
+            self.names.has_irrational = True
+            return float(value)
 
     def _number(self, tree: ast.expr) -> Node:
         if (node := self._visit(tree)).is_name or node.levels:
@@ -188,46 +194,55 @@ class Compiler:
             raise self._bad(f"{quote(self._source(tree))} is not a number.", mend)
         return node
 
+    def _node(self, text: str, operator: Operator, *children: Node, **known: Any) -> Node:
+        """Constants are combined at once, in fractions."""
+        node = combine(text, operator, *children, **known)
+        if not node.levels and all(child.operator == "constant" for child in children):
+            with suppress(ArithmeticError, NotRational):
+                value = Point({}, self.names.read).value(node)
+                if -1e300 < value < 1e300 and value.denominator.bit_length() < _MOST_FOLDED_BITS:
+                    return constant(value, text, node.is_name)
+        return node
+
+    def _arithmetic(self, text: str, operator: Operator, left: Node, right: Node) -> Node:
+        whole, bound, failure = left.whole and right.whole, math.inf, "overflows"
+        if operator == "/" and right.operator == "constant" and right.bound > 1e-300:
+            return self._arithmetic(text, "*", left, constant(1 / Fraction(right.operand)))
+        if operator in ("/", "**"):
+            whole, failure = (
+                False,
+                "divides by zero or overflows" if operator == "/" else "overflows or has no real value",
+            )
+        else:
+            bound = left.bound * right.bound if operator == "*" else left.bound + right.bound
+        risky = not bound < 1e300
+        known = {"risky": risky, "bound": math.inf if risky else bound, "whole": whole, "failure": failure}
+        return self._node(text, operator, left, right, **known)
+
+    def complement(self, chance: Node) -> Node:
+        return self._arithmetic(chance.text, "-", constant(1), chance)
+
     def _binary(self, text: str, operator: ast.operator, left: Node, right: Node) -> Node:
-        whole, bound, failure = left.whole and right.whole, math.inf, "divides by zero or overflows"
-        function: Callable[..., Array]
-        match operator:
-            case ast.Add() | ast.Sub():
-                function = np.add if isinstance(operator, ast.Add) else np.subtract
-                bound, failure = left.bound + right.bound, "overflows"
-            case ast.Mult():
-                function, bound, failure = np.multiply, left.bound * right.bound, "overflows"
-            case ast.Div():
-                function, whole = np.divide, False
-            case ast.FloorDiv():
-                function, whole = op.floor_divide, True
-            case ast.Mod():
-                function = op.modulo
-            case ast.Pow():
-                function, whole, failure = op.power, False, "overflows or has no real value"
-            case _:
-                raise self._bad(f"{quote(text)} uses an operator that is not allowed.")
-        checked = not bound < 1e300
-        are_literals = all(node.whole and not node.children and not node.uses for node in (left, right))
-        if function is np.divide and are_literals and right.bound:
-            self._fractions[left.bound / right.bound] = Fraction(int(left.bound), int(right.bound))
-        operation, bound = Arithmetic(function, whole, checked), math.inf if checked else bound
-        return combine(text, operation, left, right, risky=checked, bound=bound, whole=whole, failure=failure)
+        plain: dict[type, Operator] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+        if type(operator) in plain:
+            return self._arithmetic(text, plain[type(operator)], left, right)
+        if isinstance(operator, ast.FloorDiv):
+            return self._call(text, "floor", [self._arithmetic(text, "/", left, right)])
+        if not isinstance(operator, ast.Mod):
+            raise self._bad(f"{quote(text)} uses an operator that is not allowed.")
+        left, right = shared(left), shared(right)
+        quotient = self._binary(text, ast.FloorDiv(), left, right)
+        return self._arithmetic(text, "-", left, self._arithmetic(text, "*", quotient, right))
 
-    def _truth(self, text: str, test: Callable[..., Array], *inputs: Node) -> Node:
-        risky = [node.risky for node in inputs]
-
-        def operation(*values: Array) -> Array:
-            return op.carrying(test(*values) * 1.0, *compress(values, risky))
-
-        return combine(text, operation, *inputs, bound=1.0, whole=True)
+    def _truth(self, text: str, operator: Operator, *inputs: Node, operand: Any = None) -> Node:
+        return self._node(text, operator, *inputs, operand=operand, bound=1.0, whole=True)
 
     def _compare(self, text: str, operator: ast.cmpop, left: Node, right: Node) -> Node:
         alike = not left.levels and left.is_name == right.is_name
         is_flat_list = len(right.levels) == 1 and right.levels[0].is_list and not right.children
         if alike and is_flat_list and isinstance(operator, ast.In | ast.NotIn):
-            test = partial(np.isin, test_elements=right.levels[0].items[0], invert=isinstance(operator, ast.NotIn))
-            return self._truth(text, test, left)
+            is_in = self._truth(text, "in", left, operand=right.levels[0])
+            return is_in if isinstance(operator, ast.In) else self._truth(text, "==", is_in, constant(0))
         allowed = (ast.Eq, ast.NotEq) if left.is_name else tuple(_COMPARISONS)
         if alike and not right.levels and isinstance(operator, allowed):
             return self._truth(text, _COMPARISONS[type(operator)], left, right)
@@ -245,7 +260,7 @@ class Compiler:
                 f"The branches of {quote(text)} are of different kinds.", "Make both numbers, or both names."
             )
         bound, whole = max(chosen.bound, other.bound), chosen.whole and other.whole
-        return combine(text, op.choose, test, chosen, other, bound=bound, whole=whole, is_name=chosen.is_name)
+        return self._node(text, "if", test, chosen, other, bound=bound, whole=whole, is_name=chosen.is_name)
 
     def _call(self, text: str, name: str, inputs: list[Node]) -> Node:
         if name == "round" and len(inputs) == 2:
@@ -255,22 +270,29 @@ class Compiler:
         if not (len(inputs) >= 2 if name in ("min", "max") else len(inputs) == (3 if name == "clip" else 1)):
             mend = "min and max take two or more, clip three, round one or two, the rest one."
             raise self._bad(f"{quote(text)} has the wrong number of arguments.", mend)
-        if name in _RISKY_FUNCTIONS:
-            function, failure = _RISKY_FUNCTIONS[name]
-            return combine(text, Arithmetic(function, False, True), *inputs, risky=True, failure=failure)
+        for function, failure in _FAILURES.items():
+            if name == function:
+                return self._node(text, function, *inputs, risky=True, failure=failure)
         bound, whole = max(node.bound for node in inputs) + 1, all(node.whole for node in inputs)
-        if name in _SAFE_FUNCTIONS:
-            function, rounds = _SAFE_FUNCTIONS[name]
-            return combine(text, function, *inputs, bound=bound, whole=whole or rounds)
-        pick = np.minimum if name == "min" else np.maximum
-        function = np.clip if name == "clip" else lambda *values: reduce(pick, values)
-        return combine(text, function, *inputs, bound=bound, whole=whole)
+        for function in _SAFE_FUNCTIONS:
+            if name == function:
+                return self._node(text, function, *inputs, bound=bound, whole=whole or name != "abs")
+
+        def extreme(operator: Operator, nodes: list[Node]) -> Node:
+            """By halves, so that a long list makes a shallow tree."""
+            if len(nodes) == 1:
+                return nodes[0]
+            halves = extreme(operator, nodes[: len(nodes) // 2]), extreme(operator, nodes[len(nodes) // 2 :])
+            return self._node(text, operator, *halves, bound=bound, whole=whole)
+
+        if name == "clip":
+            return extreme("min", [extreme("max", inputs[:2]), inputs[2]])
+        return extreme("min" if name == "min" else "max", inputs)
 
     def look_up(self, text: str, table: Node, key: Node) -> Node:
         if not table.levels or key.levels or key.is_name != table.levels[0].keys_are_names:
             mend = "Index a constant list by a number from 0, and a dict by its keys."
             raise self._bad(f"{quote(text)} is not a look-up that can succeed.", mend)
         known = {"bound": table.bound, "whole": table.whole, "is_name": table.is_name, "levels": table.levels[1:]}
-        return combine(
-            text, table.levels[0], table, key, risky=True, failure="looks up an entry that is not there", **known
-        )
+        failure = "looks up an entry that is not there"
+        return combine(text, "look_up", table, key, operand=table.levels[0], risky=True, failure=failure, **known)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dp_solver.model.arrays import Floats, Ints, offsets
+from dp_solver.model.arrays import LEAST_CHANCE, Floats, Ints, offsets
 from dp_solver.model.budget import reserve_model
 from dp_solver.model.jit import kernel
 
@@ -53,7 +53,7 @@ def _cross(left: tuple[Ints, Ints, Floats], right: tuple[Ints, Ints, Floats], su
     for pair in range(len(left[0]) - 1):
         for i in range(left[0][pair], left[0][pair + 1]):
             for k in range(right[0][pair], right[0][pair + 1]):
-                successor[size], prob[size] = left[1][i] + right[1][k], left[2][i] * right[2][k]
+                successor[size], prob[size] = left[1][i] + right[1][k], max(left[2][i] * right[2][k], LEAST_CHANCE)
                 size += 1
 
 

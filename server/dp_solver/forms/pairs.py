@@ -7,16 +7,18 @@ expression is computed only over the random variables that it uses.
 import math
 from collections.abc import Collection
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from dp_solver.forms.distributions import Invalid, check_outcomes
-from dp_solver.forms.operations import Arithmetic, Array, Node, Scope
+from dp_solver.forms.distributions import POISSON_TAILS, Distribution, Draw, Invalid, check_outcomes, kept_possible
+from dp_solver.forms.doubles import Doubles, multiples, without_underflow
+from dp_solver.forms.operations import Array, Node
 from dp_solver.forms.program import Program, Rule
-from dp_solver.forms.scalars import Fractions
+from dp_solver.forms.rounded import PRECISE, Scope
 from dp_solver.forms.variables import show
-from dp_solver.model.arrays import Ints
-from dp_solver.model.refusal import Refusal, refuse
+from dp_solver.model.arrays import LEAST_CHANCE, UNIT_ROUNDOFF, Ints
+from dp_solver.model.refusal import Problem, Refusal, refuse
 from dp_solver.model.text import quote
 
 _GUARD = 'Guard it with "x if c else y", or rule the action out with "allowed".'
@@ -36,11 +38,13 @@ class Evaluation:
     def __init__(self, program: Program, states: Array, actions: Array | None = None) -> None:
         self.program = program
         self._numbers = {" state": states} | ({} if actions is None else {" action": actions})
-        self.scope = Scope(program.states.decode(states) | ({} if actions is None else program.actions.decode(actions)))
+        variables = program.states.decode(states) | ({} if actions is None else program.actions.decode(actions))
+        self.scope = Scope(variables, program.compiler.names.read)
 
     def refusal(self, rule: Rule, wrong: Array, what: str = "", mend: str = _GUARD) -> Refusal:
         """With no `what`, the rule is NaN there. Otherwise {} in it stands for the rule's value."""
-        program, point = self.program, _first(wrong, self.scope.variables | self._numbers)
+        program, given = self.program, self.scope.variables
+        point = _first(wrong, {name: number.value for name, number in given.items()} | self._numbers)
         place = [
             f"{key[1:]} {quote(space.names[int(point[key])])}"
             for key, space in ((" state", program.states), (" action", program.actions))
@@ -53,43 +57,98 @@ class Evaluation:
 
         drawn = sorted(rule.node.uses & program.random_names)
         place += [f"{name} = {shown(point[name], name in named)}" for name in drawn]
-        scope = Scope(point)
-        if what and not np.isnan(value := scope.value(rule.node)):
+        scope = Scope(
+            {name: multiples(point[name], known.denominator) for name, known in given.items()}, self.scope.read
+        )
+        if what and not np.isnan(value := scope.precise(rule.node).value):
             what = what.replace("{}", shown(value, rule.node.is_name), 1)
         else:
             culprit = scope.culprit(rule.node)
             what, mend = f"{quote(culprit.text)} {culprit.failure}.", _GUARD
         return refuse("invalid_model", f"{rule.where} at {', '.join(place)}", what, mend)
 
-    def value(self, rule: Rule, matters: Array = True) -> Array:
-        value = self.scope.value(rule.node)
-        if not rule.node.risky or not (failed := np.isnan(value)).any():
-            return value
+    def number(self, rule: Rule, matters: Array = True, precise: bool = True) -> Doubles:
+        number = self.scope.precise(rule.node) if precise else self.scope.number(rule.node)
+        if not rule.node.risky or not (failed := np.isnan(number.value)).any():
+            return number
         if (wrong := failed & matters).any():
             raise self.refusal(rule, wrong)
-        return np.where(failed, 0.0, value)
+        return number._replace(
+            value=np.where(failed, 0.0, number.value), distance=np.where(failed, 0.0, number.distance)
+        )
+
+    def holds(self, rule: Rule, matters: Array = True) -> Array:
+        return self.number(rule, matters).value != 0
+
+
+class Mean(NamedTuple):
+    """An expected value at each pair."""
+
+    value: Array
+    # The mean of the terms' sizes, to which the rounding of their sum is proportional, and the terms' own error.
+    size: Array
+    error: Array
+    # The true mean is a multiple of 1 over this. 0 if that is not known.
+    denominator: int
 
 
 class Pairs(Evaluation):
-    def __init__(self, program: Program, states: Ints, actions: Ints, exact: Fractions | None) -> None:
+    def __init__(self, program: Program, states: Ints, actions: Ints, tail: float = POISSON_TAILS[0]) -> None:
+        """`tail` is the most that may lie beyond the cut of a Poisson variable with no max."""
         super().__init__(program, states, actions)
-        self.states, self.count = states, len(states)
+        self.states, self.count, self.tail = states, len(states), tail
+        self.draws: dict[str, Draw] = {}
+        self.parameters: dict[str, Array] = {}
         self.chances: dict[str, Array] = {}
-        self._means: dict[int, tuple[Array, Array]] = {}
+        # The chances' error: relative, in roundings, and absolute. `doubt` is set if one may or may not be 0.
+        self.roundings, self.stray = 0, 0.0
+        self.doubt: Problem | None = None
+        self._means: dict[int, Mean] = {}
         for axis, variable in enumerate(program.random):
-            given = [self.value(Rule(variable.where, node)) for node in variable.parameters]
-            varies = any(map(np.ndim, given))
-            check_outcomes(len(given), self.count if varies else 1, variable.where)
-            parameters = np.array(np.broadcast_arrays(*given) if varies else given).reshape(len(given), -1)
-            try:
-                values, chances = variable.outcomes(parameters, exact)
-            except Invalid as invalid:
-                rule, wrong = Rule(variable.where, variable.parameters[0]), np.arange(self.count) == invalid.pair
-                mend = "Chances must be from 0 to 1 and sum to 1; counts and means must not be negative."
-                raise self.refusal(rule, wrong, invalid.what, mend) from None
-            shape = (1,) * axis + (len(chances),) + (1,) * (len(program.random) - axis - 1) + (-1,)
-            self.scope.variables[variable.name] = values.reshape(shape)
-            self.chances[variable.name] = chances.reshape(shape)
+            draw = self.draws[variable.name] = self._draw(variable)
+            shape = (1,) * axis + (len(draw.chances),) + (1,) * (len(program.random) - axis - 1) + (-1,)
+            values = draw.values
+            self.scope.variables[variable.name] = multiples(
+                values.value.reshape(shape), values.denominator, values.limit
+            )
+            self.chances[variable.name] = draw.chances.reshape(shape)
+        if math.prod(chance.min(where=chance > 0, initial=1.0) for chance in self.chances.values()) <= LEAST_CHANCE:
+            self.stray += LEAST_CHANCE * self.width(program.random_names)
+
+    def _draw(self, variable: Distribution) -> Draw:
+        numbers = [self.number(Rule(variable.where, node)) for node in variable.parameters]
+        given = [number.value for number in numbers]
+        for place in {"uniform": (0, 1), "binomial": (0,)}.get(variable.kind, ()):
+            given[place] = self.scope.matched(variable.parameters[place], numbers[place], None)
+        varies = any(map(np.ndim, given))
+        check_outcomes(len(given), self.count if varies else 1, variable.where)
+        parameters = np.array(np.broadcast_arrays(*given) if varies else given).reshape(len(given), -1)
+        self.parameters[variable.name] = parameters
+        try:
+            draw = variable.draw(parameters, math.lcm(*(number.denominator for number in numbers)), self.tail)
+        except Invalid as invalid:
+            rule, wrong = Rule(variable.where, variable.parameters[0]), np.arange(self.count) == invalid.pair
+            mend = "Chances must be from 0 to 1 and sum to 1; counts and means must not be negative."
+            raise self.refusal(rule, wrong, invalid.what, mend) from None
+        chance_parameters = {"uniform": [], "binomial": numbers[1:]}.get(variable.kind, numbers)
+        self._charge(variable, [number for number in chance_parameters if not number.denominator], len(draw.chances))
+        return draw
+
+    def _charge(self, variable: Distribution, inexact: list[Doubles], count: int) -> None:
+        """A Poisson or binomial chance is a product of as many ratios as there are values, each with its error."""
+        growth, worst = 2 if variable.kind == "values" else 2 * count, 0.0
+        for number in inexact:
+            size, error = np.abs(number.value), number.error
+            is_precise = error <= 2 * PRECISE * size
+            worst = max(worst, float(np.max(error / size, where=is_precise & (size > 0), initial=0.0)))
+            self.stray += growth * float(np.max(error, where=~is_precise, initial=0.0))
+            if np.any((size == 0) & (error > 0)):
+                what = (
+                    "A chance is so near 0 that rounding hides whether its outcome can happen, and here that matters."
+                )
+                mend = "Write it without a subtraction that cancels, as in 1/(1 + exp(x)) for 1 - 1/(1 + exp(-x))."
+                self.doubt = Problem(variable.where, what, mend)
+        self.roundings += 8 * count + math.ceil(growth * worst / UNIT_ROUNDOFF)
 
     def width(self, names: Collection[str]) -> int:
         """The joint outcomes of these random variables."""
@@ -99,7 +158,10 @@ class Pairs(Evaluation):
         """Their joint chances."""
         check_outcomes(self.width(names), self.count, where)
         factors = [chance for name, chance in self.chances.items() if name in names]
-        return reduce(np.multiply, factors, np.ones((1,) * (len(self.chances) + 1)))
+        joint = reduce(np.multiply, factors, np.ones((1,) * (len(self.chances) + 1)))
+        if self.stray and len(factors) > 1:
+            return kept_possible(joint, reduce(np.logical_and, (factor > 0 for factor in factors)))
+        return joint
 
     def flat(self, array: Array, joint: Array) -> Array:
         """As outcomes by pairs."""
@@ -110,7 +172,9 @@ class Pairs(Evaluation):
         code, space = 0.0, self.program.states
         for place in axes:
             axis, rule = space.axes[place], self.program.next[place]
-            places, valid = axis.place_of(self.scope.value(rule.node), rule.node.whole)
+            number = self.scope.number(rule.node)
+            values = self.scope.matched(rule.node, number, axis.sorted_values)
+            places, valid = axis.place_of(values, number.denominator == 1)
             if not valid.all():
                 if (wrong := ~valid & (joint > 0) & ~np.asarray(ends)).any():
                     span = f"{quote(axis.names[0])} to {quote(axis.names[len(axis.names) - 1])}"
@@ -120,41 +184,43 @@ class Pairs(Evaluation):
             code = code + places * space.strides[place]
         return code
 
-    def mean(self, rule: Rule) -> tuple[Array, Array]:
-        """The expected value at each pair, and the size of the terms in it."""
+    def mean(self, rule: Rule) -> Mean:
         if id(rule.node) not in self._means:
-            if operation := separable(rule.node, self.program.random_names):
-                means, sizes = zip(*(self.mean(Rule(rule.where, part)) for part in rule.node.children), strict=True)
-                found = operation(*means), (np.multiply if operation is np.multiply else np.add)(*sizes)
-            else:
-                joint = self.joint(rule.node.uses & self.program.random_names, rule.where)
-                terms = self.value(rule, joint > 0) * joint
-                outcomes = tuple(range(terms.ndim - 1))
-                found = terms.sum(outcomes), np.abs(terms).sum(outcomes)
-                self._check_tails(rule, terms, found[1])
-            self._means[id(rule.node)] = found
+            self._means[id(rule.node)] = (
+                self._combined if separable(rule.node, self.program.random_names) else self._summed
+            )(rule)
         return self._means[id(rule.node)]
 
-    def _check_tails(self, rule: Rule, terms: Array, size: Array) -> None:
-        """A tail that was lumped unasked must not matter, and it does if the rule grows as fast as the chances fall."""
-        for axis, variable in enumerate(self.program.random):
-            if variable.kind == "poisson" and variable.lump_at is None and variable.name in rule.node.uses:
-                chance = self.chances[variable.name]
-                last = chance.shape[axis] - 1 - np.argmax(np.flip(chance, axis) > 0, axis, keepdims=True)
-                lumped = np.abs(np.take_along_axis(terms, last, axis)) * (np.take_along_axis(chance, last, axis) < 1e-9)
-                if (lumped > 1e-10 * np.maximum(size, 1.0)).any():
-                    what = f"It grows so fast with {variable.name} that its mean depends on where the tail is cut."
-                    raise refuse("invalid_model", rule.where, what, f'Give {variable.name} a "max".')
+    def _combined(self, rule: Rule) -> Mean:
+        x, y = (self.mean(Rule(rule.where, part)) for part in rule.node.children)
+        if rule.node.operator == "*":
+            value, size = (without_underflow(np.multiply, *pair)[0] for pair in ((x.value, y.value), (x.size, y.size)))
+            error, denominator = x.error * (y.size + y.error) + y.error * x.size, x.denominator * y.denominator
+        else:
+            value, size = x.value + y.value if rule.node.operator == "+" else x.value - y.value, x.size + y.size
+            error, denominator = x.error + y.error, math.lcm(x.denominator, y.denominator)
+        return Mean(value, size, error + UNIT_ROUNDOFF * size, denominator)
+
+    def _summed(self, rule: Rule) -> Mean:
+        names = rule.node.uses & self.program.random_names
+        joint = self.joint(names, rule.where)
+        number = self.number(rule, joint > 0, precise=False)
+        terms = without_underflow(np.multiply, number.value, joint)[0]
+        outcomes = tuple(range(terms.ndim - 1))
+        # A number with a denominator is off by one rounding, which the sum is charged for anyway.
+        error = 0.0 if number.denominator else without_underflow(np.multiply, number.error, joint)[0].sum(outcomes)
+        denominator = math.prod((self.draws[name].denominator for name in names), start=number.denominator)
+        if self.stray and names:
+            # A chance that is off may weigh any outcome's value.
+            error = error + self.stray * np.abs(number.value + joint * 0.0).max(outcomes)
+        return Mean(terms.sum(outcomes), np.abs(terms).sum(outcomes), error, denominator)
 
 
-def separable(node: Node, random: frozenset[str]) -> np.ufunc | None:
-    """The operation, if the node's mean follows from its two children's, each over fewer random variables."""
-    if not isinstance(node.operation, Arithmetic) or len(node.uses & random) < 2:
-        return None
-    function = node.operation.function
-    if function is np.multiply:
-        return None if node.children[0].uses & node.children[1].uses & random else np.multiply
-    return np.add if function is np.add else np.subtract if function is np.subtract else None
+def separable(node: Node, random: frozenset[str]) -> bool:
+    """Whether the node's mean follows from its two children's, each over fewer random variables."""
+    if node.operator not in ("+", "-", "*") or len(node.uses & random) < 2:
+        return False
+    return node.operator != "*" or not node.children[0].uses & node.children[1].uses & random
 
 
 def random_sets(node: Node, random: frozenset[str], seen: set[int]) -> set[frozenset[str]]:

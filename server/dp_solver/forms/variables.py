@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from dp_solver.forms.constants import extent
 from dp_solver.forms.document import Variable
+from dp_solver.forms.doubles import Doubles, multiples
 from dp_solver.forms.expressions import Compiler
-from dp_solver.forms.operations import Array, tidy
-from dp_solver.model.arrays import Floats
+from dp_solver.forms.operations import Array
+from dp_solver.model.arrays import UNIT_ROUNDOFF, Floats
 from dp_solver.model.names import ListedNames, Names, NumberedNames, ProductNames
 from dp_solver.model.refusal import refuse
 
@@ -43,9 +45,21 @@ class Axis:
     values: Floats | None
     low: int
     is_name: bool
+    # A limit on |value|, and the values' common denominator or 0.
+    bound: float
+    denominator: int = 1
 
-    def value_at(self, places: Array) -> Array:
-        return places + float(self.low) if self.values is None else self.values[places]
+    @cached_property
+    def sorted_values(self) -> Floats | None:
+        return None if self.values is None else np.sort(self.values)
+
+    def value_at(self, places: Array) -> Doubles:
+        values = places + float(self.low) if self.values is None else self.values[places]
+        return multiples(values, self.denominator, self.bound)
+
+    def place_near(self, value: float) -> int:
+        """For a value that is known to be one of the axis's, or within rounding of one."""
+        return round(value) - self.low if self.values is None else int(np.abs(self.values - value).argmin())
 
     def place_of(self, values: Array, whole: bool) -> tuple[Array, Array]:
         """Each value's place, and whether it is one of the axis's at all."""
@@ -58,23 +72,33 @@ class Axis:
         return places * 1.0, self.values[places] == values
 
 
+def _as_decimals(values: Floats) -> Floats:
+    """A value within rounding of a nine-place decimal is named for it: linspace's 0.30000000000000004 is "0.3"."""
+    decimals = np.rint(values * 1e9) / 1e9 + 0.0
+    is_near = (np.abs(values) < 1e6) & (np.abs(values - decimals) <= 4 * UNIT_ROUNDOFF * np.abs(values))
+    return np.where(is_near, decimals, values)
+
+
 def _axis(variable: Variable, where: str, compiler: Compiler) -> Axis:
     if variable.values is None:
         assert variable.min is not None and variable.max is not None
         if (bound := max(abs(variable.min), abs(variable.max))) > _LARGEST_INTEGER:
             raise refuse("invalid_model", where, "Its range is beyond ±10^15.", "Shift it toward 0.")
         compiler.declare(variable.name, where, bound, whole=True)
-        return Axis(variable.name, NumberedNames(range(variable.min, variable.max + 1)), None, variable.min, False)
+        return Axis(
+            variable.name, NumberedNames(range(variable.min, variable.max + 1)), None, variable.min, False, bound
+        )
     values, is_name = compiler.names.encode(variable.values, f"{where}.values", known_only=False)
-    if not is_name:
-        # As the expressions' results are, so that a step of 0.1 lands on what linspace made of 0.3.
-        values = tidy(np.array(values)).tolist()
+    values = _as_decimals(np.array(values)).tolist()
+    doubles, denominator = compiler.names.as_doubles(values)
     names = [item if isinstance(item, str) else show(values[place]) for place, item in enumerate(variable.values)]
-    if len(set(values)) < len(values) or any("," in name or not name or not name.isprintable() for name in names):
+    if len(np.unique(doubles)) < len(values) or any(
+        "," in name or not name or not name.isprintable() for name in names
+    ):
         what = "One is repeated, is empty or holds a comma or a control character."
         raise refuse("invalid_model", f"{where}.values", what, "Rename it.")
     compiler.declare(variable.name, where, *extent(values), is_name)
-    return Axis(variable.name, ListedNames(names), np.array(values), 0, is_name)
+    return Axis(variable.name, ListedNames(names), doubles, 0, is_name, extent(values)[0], denominator)
 
 
 class Space:
@@ -85,7 +109,7 @@ class Space:
         self.names = ProductNames({axis.name: axis.names for axis in self.axes})
         self.strides = [math.prod(self.names.shape[place + 1 :]) for place in range(len(self.axes))]
 
-    def decode(self, numbers: Array) -> dict[str, Array]:
+    def decode(self, numbers: Array) -> dict[str, Doubles]:
         values = {}
         for axis in reversed(self.axes[1:]):
             numbers, places = np.divmod(numbers, len(axis.names))

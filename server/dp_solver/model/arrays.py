@@ -14,6 +14,10 @@ Indices = NDArray[np.uint32]
 Rows = tuple[Indices, Indices, Indices, Floats, Floats]
 
 UNIT_ROUNDOFF = 2.0**-53
+# Stands for a number too small for a double that is known not to be 0. The checker's allowance for underflow covers it.
+TINY = 1e-305
+# Likewise for a chance, with room to multiply it by others. Raising a chance to this is charged as `Process.stray`.
+LEAST_CHANCE = 1e-250
 
 
 def offsets(counts: NDArray[Any]) -> Ints:

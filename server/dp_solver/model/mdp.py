@@ -10,11 +10,12 @@ from typing import Any, Literal
 import numpy as np
 from blake3 import blake3
 
-from dp_solver.model.arrays import Bools, Floats, Ints, owners_of, places_within
+from dp_solver.model.arrays import TINY, Bools, Floats, Ints, largest_finite, owners_of, places_within
 from dp_solver.model.choices import read_choices, read_options, read_start
+from dp_solver.model.exact_numbers import ExactNumbers, Formulas
 from dp_solver.model.frozen import frozen, snapshot
 from dp_solver.model.names import Names, NumberedNames, choice_namer
-from dp_solver.model.process import ExactRow, Process
+from dp_solver.model.process import Process
 from dp_solver.model.rational import Reader
 from dp_solver.model.refusal import refuse
 from dp_solver.model.rules import Flag, check_state_count
@@ -129,6 +130,10 @@ class MDP(Outline):
     listed_terminal: tuple[int, ...] = ()
     # States that have no action, are not terminal and are never entered. They have no value. None: there are none.
     dead_ends: Bools | None = None
+    # For a small model that is computed from formulas: its numbers as fractions.
+    formulas: Formulas | None = None
+    # How far a computed terminal value can be off, beyond its rounding to a double.
+    terminal_error: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -219,8 +224,13 @@ class MDP(Outline):
         return math.fsum(terms) if all(map(math.isfinite, terms)) else float(sum(terms))
 
     @cached_property
+    def exact(self) -> ExactNumbers:
+        settings, listed = (self.gamma or 0.0, *self.start.values()), frozenset(self.listed_terminal)
+        return ExactNumbers(self.table, self.formulas, self.choice_action, self.terminal_values, listed, settings)
+
+    @property
     def reader(self) -> Reader:
-        return Reader(self.table.fractions)
+        return self.exact.read
 
     @cached_property
     def process(self) -> Process:
@@ -234,9 +244,10 @@ class MDP(Outline):
             entries = np.flatnonzero((worth != 0)[table.successor])
             choices = owners_of(table.indptr, entries)
             gains = gamma * table.prob[entries] * worth[table.successor[entries]]
-            scale = (np.abs(reward) if scale is None else scale) + np.bincount(choices, np.abs(gains), len(reward))
+            sizes = np.bincount(choices, np.maximum(np.abs(gains), TINY), len(reward))
+            scale = (np.abs(reward) if scale is None else scale) + sizes
             reward = reward + np.bincount(choices, gains, len(reward))
-        exact_row = partial(_exact_row, table, self.reader, self.sign, exact_gamma, worth)
+        exact_row = partial(self.exact.row, self.sign, Fraction(0) if worth is None else exact_gamma)
         return Process(
             table.first,
             table.indptr,
@@ -247,7 +258,11 @@ class MDP(Outline):
             exact_gamma=exact_gamma,
             reward_scale=scale,
             roundings=table.roundings,
-            exact_row=exact_row,
+            stray=table.stray,
+            largest_worth=0.0 if worth is None else largest_finite(worth),
+            open_support=table.open_support,
+            exact_row=exact_row if self.has_exact_rows else None,
+            has_rounded_inputs=self.exact.has_rounded if self.has_exact_rows else bool,
         )
 
     def own_values(self, values: Floats) -> Floats:
@@ -280,10 +295,3 @@ class MDP(Outline):
 
     def name_choice(self, choice: int) -> str:
         return choice_namer(self.table.first, self.states, self.actions, self.choice_action)(choice)
-
-
-def _exact_row(table: Table, read: Reader, sign: int, gamma: Fraction, worth: Floats | None, choice: int) -> ExactRow:
-    reward, outcomes = table.exact_row(choice, read)
-    if worth is not None:
-        reward += gamma * sum(prob * read(worth[state]) for state, prob in outcomes if worth[state])
-    return sign * reward, outcomes

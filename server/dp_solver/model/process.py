@@ -15,9 +15,19 @@ import numpy as np
 
 from dp_solver.model.arrays import Bools, Floats, Ints, Rows, owners
 from dp_solver.model.frozen import frozen, read_only
+from dp_solver.model.refusal import Problem
 
 # A choice's reward and its (successor, probability) pairs, as the model's author meant them.
 ExactRow = tuple[Fraction, list[tuple[int, Fraction]]]
+
+
+@dataclass(frozen=True)
+class OpenSupport:
+    """Outcomes too rare to list may lead to states that no row shows. `problem` is what to say where that matters."""
+
+    problem: Problem
+    # False if the model has no terminal state and no `done`, so that its states with no choices are never entered.
+    may_end: bool
 
 
 class Block(NamedTuple):
@@ -49,11 +59,18 @@ class Process:
     reward: Floats
     gamma: float = 1.0
     exact_gamma: Fraction = Fraction(1)
-    # Σp|r| of each choice, where rewards of both signs were averaged. None: it is |reward|.
+    # What each reward's error is proportional to: Σp|r|, or more where terms cancelled. None: it is |reward|.
     reward_scale: Floats | None = None
     # Roundings that went into a probability or reward, beyond those that the checker charges for a row as given.
     roundings: int = 0
+    # In any row, this much probability may belong elsewhere, perhaps at a terminal state worth up to `largest_worth`.
+    stray: float = 0.0
+    largest_worth: float = 0.0
+    open_support: OpenSupport | None = None
+    # It raises NotRational where a number is no fraction.
     exact_row: Callable[[int], ExactRow] | None = None
+    # Whether the author gave numbers that were rounded, such as a computed root, so that the exact rows are too.
+    has_rounded_inputs: Callable[[], bool] = bool
 
     def __post_init__(self) -> None:
         # Solvers share these arrays with the checker and with other calls.

@@ -3,20 +3,19 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property, reduce
-from operator import mul
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from blake3 import blake3
 from numpy.typing import NDArray
 
-from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Indices, Ints, offsets, owner_of
+from dp_solver.model.arrays import TINY, UNIT_ROUNDOFF, Bools, Floats, Indices, Ints, offsets, owner_of
 from dp_solver.model.budget import checkpoint
 from dp_solver.model.frozen import frozen, snapshot
 from dp_solver.model.jit import kernel
-from dp_solver.model.process import ExactRow
-from dp_solver.model.rational import Reader
+from dp_solver.model.process import ExactRow, OpenSupport
+from dp_solver.model.rational import Reader, as_double
 from dp_solver.model.refusal import MOST_PROBLEMS, Problem, refuse_any
 from dp_solver.model.text import first_few
 from dp_solver.model.threads import in_parallel, thread_count
@@ -41,11 +40,12 @@ class Table:
     reward_scale: Floats | None = None
     roundings: int = 0
     # One entry for each outcome. None where they say no more than `prob`, `reward` and `successor`.
-    # The probabilities as given are the products of `prob_factors`.
-    prob_factors: tuple[Floats, ...] = ()
+    given_prob: Floats | None = None
     outcome_reward: Floats | None = None
     given_successor: Ints | None = None
     fractions: Mapping[float, Fraction] = field(default_factory=dict)
+    stray: float = 0.0
+    open_support: OpenSupport | None = None
 
     def __post_init__(self) -> None:
         for array in self.arrays:
@@ -60,7 +60,7 @@ class Table:
     @property
     def arrays(self) -> list[NDArray[Any] | None]:
         rows: list[NDArray[Any] | None] = [self.first, self.indptr, self.successor, self.prob, self.reward]
-        return [*rows, self.reward_scale, self.outcome_reward, self.given_successor, *self.prob_factors]
+        return [*rows, self.reward_scale, self.outcome_reward, self.given_successor, self.given_prob]
 
     @cached_property
     def digest(self) -> bytes:
@@ -83,9 +83,17 @@ class Table:
     def reward_by_outcome(self) -> Floats:
         return np.repeat(self.reward, np.diff(self.indptr)) if self.outcome_reward is None else self.outcome_reward
 
+    def given_numbers(self) -> list[float]:
+        """Each different probability and reward."""
+        probs = self.prob if self.given_prob is None else self.given_prob
+        numbers: list[float] = np.union1d(
+            probs, self.reward if self.outcome_reward is None else self.outcome_reward
+        ).tolist()
+        return numbers
+
     def exact_row(self, choice: int, read: Reader) -> ExactRow:
         row = slice(self.indptr[choice], self.indptr[choice + 1])
-        probs = _exact_probs([factor[row] for factor in self.prob_factors or [self.prob]], read)
+        probs = _exact_probs((self.prob if self.given_prob is None else self.given_prob)[row], read)
         if self.outcome_reward is None:
             reward = read(self.reward[choice])
         else:
@@ -93,8 +101,8 @@ class Table:
         return reward, list(zip(self.successor[row].tolist(), probs, strict=True))
 
 
-def _exact_probs(factors: list[Floats], read: Reader) -> list[Fraction]:
-    probs = [reduce(mul, map(read, parts)) for parts in zip(*(factor.tolist() for factor in factors), strict=True)]
+def _exact_probs(given: Floats, read: Reader) -> list[Fraction]:
+    probs = list(map(read, given.tolist()))
     total = sum(probs)
     return probs if total == 1 else [prob / total for prob in probs]
 
@@ -104,9 +112,17 @@ def _exact_mean(probs: list[Fraction], rewards: Floats, read: Reader) -> Fractio
 
 
 def doubtful_signs(indptr: Ints, reward: Floats, scale: Floats, roundings: int) -> Ints:
-    """The choices whose expected reward is within rounding of 0, without being known to be 0."""
-    error = (2.0 * np.diff(indptr) + 32 + roundings) * UNIT_ROUNDOFF * scale
-    return np.flatnonzero((np.abs(reward) <= error) & (scale > 0)).astype(np.int32)
+    """The choices whose terms cancel so far that rounding hides the sign of the expected reward."""
+    mixed = np.flatnonzero(scale > np.abs(reward))
+    error = (2.0 * (indptr[mixed + 1] - indptr[mixed]) + 32 + roundings) * (UNIT_ROUNDOFF * scale[mixed] + TINY)
+    doubtful: Ints = mixed[np.abs(reward[mixed]) <= error].astype(np.int32)
+    return doubtful
+
+
+def settled(mean: Fraction, scale: float, inputs_are_rounded: Callable[[], bool]) -> tuple[float, float]:
+    """The reward and scale for a mean that was worked out in fractions. Rounded inputs leave its sign in doubt."""
+    reward = as_double(mean)
+    return reward, scale if reward and inputs_are_rounded() else abs(reward)
 
 
 @kernel
@@ -121,7 +137,8 @@ def _average(indptr: Indices, prob: Floats, outcome_reward: Floats, reward: Floa
             size += prob[j] * abs(outcome_reward[j])
             alike &= outcome_reward[j] == outcome_reward[indptr[c]]
         reward[c] = outcome_reward[indptr[c]] if alike else mean / total
-        scale[c] = abs(reward[c]) if alike else size / total
+        # Terms that underflow leave the mean in doubt.
+        scale[c] = abs(reward[c]) if alike else max(size / total, TINY)
         mixed |= scale[c] != abs(reward[c])
     return mixed
 
@@ -134,13 +151,17 @@ def expected_rewards(indptr: Ints, prob: Floats, outcome_reward: Floats, read: R
     reward, scale = np.empty(len(indptr) - 1), np.empty(len(indptr) - 1)
     if not _average(indptr.view(np.uint32), prob, outcome_reward, reward, scale):
         return reward, None
-    means: dict[bytes, float] = {}
+    means: dict[bytes, tuple[float, float]] = {}
     for choice in doubtful_signs(indptr, reward, scale, 0).tolist():
         row = slice(indptr[choice], indptr[choice + 1])
         if (key := prob[row].tobytes() + outcome_reward[row].tobytes()) not in means:
             checkpoint()
-            means[key] = float(_exact_mean(_exact_probs([prob[row]], read), outcome_reward[row], read))
-        reward[choice], scale[choice] = means[key], abs(means[key])
+            mean = _exact_mean(_exact_probs(prob[row], read), outcome_reward[row], read)
+            given = [*prob[row].tolist(), *outcome_reward[row].tolist()]
+            # Terms of one sign cannot cancel, however they were rounded.
+            cancels = outcome_reward[row].min() < 0 < outcome_reward[row].max()
+            means[key] = settled(mean, scale[choice], partial(read.any_rounded, given if cancels else []))
+        reward[choice], scale[choice] = means[key]
     return reward, scale
 
 
@@ -212,7 +233,8 @@ def tabulate(
     done: Bools | None = None,
     reward_scale: Floats | None = None,
     roundings: int = 0,
-    prob_factors: tuple[Floats, ...] = (),
+    stray: float = 0.0,
+    open_support: OpenSupport | None = None,
     fractions: Mapping[float, Fraction] | None = None,
 ) -> Table:
     """Check, normalise and keep these arrays, which must be writable, contiguous and of exactly these types.
@@ -236,17 +258,16 @@ def tabulate(
         indptr, successor, prob = offsets(kept)[indptr], successor[kept], prob[kept]
         outcome_reward = None if outcome_reward is None else outcome_reward[kept]
         done = None if done is None else done[kept]
-        prob_factors = tuple(factor[kept] for factor in prob_factors)
     if reward is None:
         assert outcome_reward is not None
         reward, reward_scale = expected_rewards(indptr, prob, outcome_reward, Reader(fractions or {}))
-    given_successor = None
+    given_successor = given_prob = None
     if any(off_one for _, off_one in found):
         # Only exact arithmetic reads the numbers as given, and it takes no large model.
         given, prob = prob, np.empty_like(prob) if len(prob) <= 10**6 else prob
         in_parallel(lambda lo, hi: _normalise(indptr.view(np.uint32), given, prob, lo, hi), cuts)
         if given is not prob:
-            prob_factors = prob_factors or (given,)
+            given_prob = given
         else:
             roundings += 4
     if done is not None and done.any():
@@ -260,8 +281,10 @@ def tabulate(
         reward,
         reward_scale=reward_scale,
         roundings=roundings,
-        prob_factors=prob_factors,
+        given_prob=given_prob,
         outcome_reward=outcome_reward,
         given_successor=given_successor,
         fractions=fractions or {},
+        stray=stray,
+        open_support=open_support,
     )

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from dp_solver.model.arrays import Bools, Floats, Indices, Ints, Rows, items_of, offsets
+from dp_solver.model.arrays import TINY, Bools, Floats, Indices, Ints, Rows, items_of, offsets
 from dp_solver.model.budget import checkpoint, reserve_model
 from dp_solver.model.jit import kernel
 from dp_solver.model.process import Block, ExactRow, Process
-from dp_solver.model.table import doubtful_signs
+from dp_solver.model.rational import NotRational
+from dp_solver.model.table import doubtful_signs, settled
 from dp_solver.model.threads import in_parallel
 
 # In a list of choices: a new choice that earns 0 and leads to the last state.
@@ -74,7 +76,7 @@ def select(process: Process, choices: Ints, first: Ints, rename: Ints | None = N
         prob=prob,
         reward=reward,
         reward_scale=None if scale is None else np.where(choices == STOP, 0.0, scale[choices]),
-        exact_row=selected_row,
+        exact_row=exact_row and selected_row,
     )
 
 
@@ -112,8 +114,9 @@ def follow(process: Process, policy: Ints) -> Process:
 
 
 def with_rewards(process: Process, reward: Floats) -> Process:
-    """The same moves with other rewards, taken to be exact as given."""
-    return replace(process, reward=reward, reward_scale=None, exact_row=None)
+    """The same moves with other rewards, and all of it taken to be exact as given."""
+    plain = replace(process, stray=0.0, open_support=None, exact_row=None, has_rounded_inputs=bool)
+    return replace(plain, reward=reward, reward_scale=None)
 
 
 def with_gamma(process: Process, gamma: float) -> Process:
@@ -137,7 +140,10 @@ def mix(
     reserve_model(process.n_states, len(starts), int(np.minimum(lengths, process.n_states).sum()))
     lottery = sparse.csr_array((weights, choices, starts), (len(starts) - 1, process.n_choices))
     mixed = lottery @ process.matrix()
-    scale = lottery @ (np.abs(process.reward) if process.reward_scale is None else process.reward_scale)
+    sizes = np.abs(process.reward) if process.reward_scale is None else process.reward_scale
+    scale = lottery @ sizes
+    # Terms that underflow leave the mean in doubt.
+    scale[(scale == 0) & (lottery @ (sizes > 0) > 0)] = TINY
     exact_row = process.exact_row
 
     def mixed_row(choice: int) -> ExactRow:
@@ -152,20 +158,44 @@ def mix(
 
     # Merging hides how many terms went into an entry, and the weights have roundings of their own.
     roundings = process.roundings + 3 * int(lengths.max(initial=0)) + 24
-    rows = mixed.indptr.astype(np.int32), mixed.indices.astype(np.int32), mixed.data, lottery @ process.reward
-    return Process(first, *rows, process.gamma, process.exact_gamma, scale, roundings, mixed_row)
+    return replace(
+        process,
+        first=first,
+        indptr=mixed.indptr.astype(np.int32),
+        successor=mixed.indices.astype(np.int32),
+        prob=mixed.data,
+        reward=lottery @ process.reward,
+        reward_scale=scale,
+        roundings=roundings,
+        exact_row=exact_row and mixed_row,
+    )
+
+
+def in_doubt(process: Process) -> Bools:
+    """The choices whose reward may be positive, negative or 0, for all that rounding shows."""
+    doubtful = np.zeros(process.n_choices, np.bool_)
+    if process.reward_scale is not None:
+        doubtful[doubtful_signs(process.indptr, process.reward, process.reward_scale, process.roundings)] = True
+    return doubtful
 
 
 def with_exact_signs(process: Process) -> Process:
-    """Work out in rationals each expected reward that is within rounding of 0, so that every sign is true."""
-    if process.reward_scale is None or process.exact_row is None:
+    """Work out in rationals each reward whose sign is in doubt. Afterwards a reward of 0 marks a choice that is free.
+
+    One that stays in doubt is made -TINY, and so is every 0 if a rare outcome may lead where the rows do not show.
+    """
+    doubtful = np.flatnonzero(in_doubt(process))
+    if not len(doubtful) and process.open_support is None:
         return process
-    doubtful = doubtful_signs(process.indptr, process.reward, process.reward_scale, process.roundings)
-    if not len(doubtful):
-        return process
-    reward, scale = process.reward.copy(), process.reward_scale.copy()
-    for choice in doubtful.tolist():
-        checkpoint()
-        reward[choice] = float(process.exact_row(choice)[0])
-        scale[choice] = abs(reward[choice])
+    reward = process.reward.copy()
+    scale = np.abs(reward) if process.reward_scale is None else process.reward_scale.copy()
+    with suppress(NotRational):
+        for choice in doubtful.tolist() if process.exact_row else ():
+            assert process.exact_row is not None
+            checkpoint()
+            reward[choice], scale[choice] = settled(
+                process.exact_row(choice)[0], scale[choice], process.has_rounded_inputs
+            )
+    unsure = (reward == 0) & ((scale > 0) | (process.open_support is not None))
+    reward[unsure], scale[unsure] = -TINY, np.maximum(scale[unsure], 2 * TINY)
     return replace(process, reward=reward, reward_scale=scale)

@@ -11,13 +11,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from dp_solver.model.arrays import UNIT_ROUNDOFF, Floats, Rows
+from dp_solver.model.arrays import UNIT_ROUNDOFF, Floats, Rows, largest_finite
 from dp_solver.model.frozen import frozen
-from dp_solver.model.jit import helper, unsigned
+from dp_solver.model.jit import helper, kernel, unsigned
 from dp_solver.model.process import Process
 
-# Σp|r| (empty: |r|), gamma, how far gamma can be from its double, and the roundings besides two for each entry.
-Precision = tuple[Floats, float, float, float]
+# Σp|r| (empty: |r|), gamma, how far gamma can be from its double, the roundings besides two for each entry, and the
+# error that every choice has whatever its size.
+Precision = tuple[Floats, float, float, float, float]
 
 NO_OFFSET = np.empty(0)
 _NO_SCALE = frozen(np.empty(0))
@@ -36,16 +37,21 @@ def _distance(gamma: float, exact: Fraction) -> float:
     return float(max(abs(exact - double), abs(Fraction(repr(gamma)) - double))) * (1 + 1e-15)
 
 
-def precision_of(process: Process) -> Precision:
+def precision_of(process: Process, *parts: Floats, growth: float = 0.0) -> Precision:
+    """For the vector that is the sum of these parts, and for any that is up to `growth` larger."""
+    floor = _UNDERFLOW
+    if process.stray:
+        largest = sum(map(largest_finite, parts)) + growth + process.largest_worth
+        floor += 2.001 * process.stray * max(process.gamma, 1.0) * largest
     scale = _NO_SCALE if process.reward_scale is None else process.reward_scale
-    return scale, process.gamma, gamma_error(process), float(_FIXED_ROUNDINGS + process.roundings)
+    return scale, process.gamma, gamma_error(process), float(_FIXED_ROUNDINGS + process.roundings), floor
 
 
 @helper
 def advantage(rows: Rows, precision: Precision, x: Floats, offset: Floats, s: int, c: int) -> tuple[float, float]:
     """(d, e) of choice c at state s, for the vector x + offset. An offset is for gamma = 1, and is never summed in."""
     _, indptr, successor, prob, reward = rows
-    reward_scale, gamma, gamma_error, roundings = precision
+    reward_scale, gamma, gamma_error, roundings, floor = precision
     here, begin, end = x[s], indptr[c], indptr[unsigned(c + 1)]
     drift = spread = 0.0
     for j in range(begin, end):
@@ -60,5 +66,19 @@ def advantage(rows: Rows, precision: Precision, x: Floats, offset: Floats, s: in
         roundings += end - begin
     leak = (1.0 - gamma) * here
     size = (reward_scale[c] if len(reward_scale) else abs(reward[c])) + gamma * spread + abs(leak)
-    error = (2.0 * (end - begin) + roundings) * UNIT_ROUNDOFF * size + gamma_error * (abs(here) + spread) + _UNDERFLOW
+    error = (2.0 * (end - begin) + roundings) * UNIT_ROUNDOFF * size + gamma_error * (abs(here) + spread) + floor
     return reward[c] + gamma * drift - leak, error
+
+
+@kernel
+def _advantages(rows: Rows, precision: Precision, x: Floats, none: Floats, gain: Floats, error: Floats) -> None:
+    for s in range(len(x)):
+        for c in range(rows[0][s], rows[0][s + 1]):
+            gain[c], error[c] = advantage(rows, precision, x, none, s, c)
+
+
+def advantages(process: Process, x: Floats) -> tuple[Floats, Floats]:
+    """d and e of every choice."""
+    gain, error = np.empty((2, process.n_choices))
+    _advantages(process.rows, precision_of(process, x), x, NO_OFFSET, gain, error)
+    return gain, error

@@ -71,7 +71,7 @@ def _back_up(
 
 def back_up(process: Process, x: Floats, tie: float = 0.0) -> Backup:
     """x must be finite and 0 at terminal states. Choices within `tie` of each other, or within rounding, are tied."""
-    gain, policy, precision = np.empty(len(x)), np.empty(len(x), np.int32), precision_of(process)
+    gain, policy, precision = np.empty(len(x)), np.empty(len(x), np.int32), precision_of(process, x)
     parts = in_parallel(
         lambda lo, hi: _back_up(process.rows, precision, x, NO_OFFSET, tie, gain, policy, lo, hi), process.cuts
     )

@@ -2,7 +2,7 @@
 
 Zero-reward end components are collapsed first. Each end component left is then losing, gaining or unsettled.
 A state is safe if some policy surely reaches a terminal, a stop or a gaining component. It is worth +inf if it can
-reach a gaining component by safe choices; else it is undefined if it can reach a gaining or unsettled one at all;
+reach a gaining component by safe choices; else it is not determined if it can reach a gaining or unsettled one at all;
 else it is worth −inf if it is unsafe. The rest are finite.
 """
 
@@ -24,7 +24,8 @@ from dp_solver.model.graph import (
     steer,
 )
 from dp_solver.model.process import Process
-from dp_solver.model.transforms import restrict, with_exact_signs
+from dp_solver.model.transforms import in_doubt, restrict, with_exact_signs
+from dp_solver.proof.balance import WITHIN_ROUNDING, by_component
 from dp_solver.proof.gain import bracket_gain
 
 # Given choices that stay within their labels, a vector h that should settle the sign of each label's gain.
@@ -46,6 +47,9 @@ class Classes:
     # For the collapsed process: the choices on gaining loops, and those in components whose gain may be 0.
     gaining: Bools
     unsettled: Bools
+    # The states of components that may be balanced, with a bias for them; and the choices in any end component.
+    near_balance: tuple[Bools, Floats] | None
+    looping: Bools
     # False if the finite part of the collapsed process is known to have no end component.
     may_loop: bool
     # What was worked out of its graph on the way, for a solver to reuse.
@@ -56,16 +60,21 @@ class Classes:
         return values.copy() if self.finite.all() else np.where(self.finite, values, self.unbounded)
 
 
-def _sign_components(process: Process, propose_bias: ProposeBias, policy: Ints) -> tuple[Bools, Bools]:
-    """The gaining states and the unsettled choices. `policy` is set to gain for ever from the gaining states."""
+def _sign_components(
+    process: Process, propose_bias: ProposeBias, policy: Ints
+) -> tuple[Bools, Bools, tuple[Bools, Floats] | None]:
+    """The gaining states, the unsettled choices, and what is near balance. `policy` is set to gain where it can."""
     gaining, unsettled = np.zeros(process.n_states, np.bool_), np.zeros(process.n_choices, np.bool_)
-    positive, everything = process.reward > 0, end_components(process, process.every_choice())
-    free = end_components(process, everything.inner & (process.reward >= 0))
+    doubtful, everything = in_doubt(process), end_components(process, process.every_choice())
+    positive, free = process.reward > 0, end_components(process, everything.inner & (process.reward >= 0) & ~doubtful)
     paying = np.flatnonzero(positive & free.inner)[::-1]
     policy[process.owner[paying]], gaining[process.owner[paying]] = paying, True
     gaining = steer(process, policy, gaining, free.inner) != UNREACHED
 
-    mixed = states_with(process, everything, positive) & ~states_with(process, everything, positive & free.inner)
+    near_balance = None
+    mixed = states_with(process, everything, positive | doubtful) & ~states_with(
+        process, everything, positive & free.inner
+    )
     if mixed.any():
         inside, source = restrict(process, everything.inner & mixed[process.owner])
         bracket = bracket_gain(inside, everything.label, propose_bias(inside, everything.label))
@@ -74,13 +83,18 @@ def _sign_components(process: Process, propose_bias: ProposeBias, policy: Ints) 
         policy[wins] = source[bracket.policy[wins]]
         gaining |= wins
         unsettled = everything.inner & (mixed & ~wins & ~(high < 0))[process.owner]
-    return gaining, unsettled
+        scale = np.abs(inside.reward) if inside.reward_scale is None else inside.reward_scale
+        sizes = np.abs(bracket.bias[mixed]) + scale[bracket.policy[mixed]]
+        slack = WITHIN_ROUNDING * by_component(np.maximum, everything.label[mixed], sizes, len(mixed), 0.0)
+        if (near := mixed & ~(low > slack[everything.label]) & ~(high < -slack[everything.label])).any():
+            near_balance = near, bracket.bias
+    return gaining, unsettled, near_balance
 
 
 def classify(original: Process, propose_bias: ProposeBias) -> Classes:
     original = with_exact_signs(original)
-    free, positive, negative = original.reward == 0, original.reward > 0, original.reward < 0
-    strong = None
+    doubtful, strong, looping, near_balance = in_doubt(original), None, original.every_choice(), None
+    free, positive, negative = original.reward == 0, (original.reward > 0) | doubtful, (original.reward < 0) | doubtful
     # Where nearly every choice costs, loops are sure to abound, and finding them would tell nothing.
     if positive.any() or np.count_nonzero(free) > original.n_choices // 8:
         strong = components(original)
@@ -91,7 +105,7 @@ def classify(original: Process, propose_bias: ProposeBias) -> Classes:
     policy, may_gain, may_lose = process.first_choices(), bool(positive.any()), bool(negative.any())
     gaining, unsettled = np.zeros(process.n_states, np.bool_), np.zeros(process.n_choices, np.bool_)
     if may_gain:
-        gaining, unsettled = _sign_components(process, propose_bias, policy)
+        gaining, unsettled, near_balance = _sign_components(process, propose_bias, policy)
     loops = np.zeros(process.n_choices, np.bool_)
     loops[policy[gaining]] = True
 
@@ -100,9 +114,9 @@ def classify(original: Process, propose_bias: ProposeBias) -> Classes:
     safe = np.ones(len(targets), np.bool_) if incoming is None else surely_reaching(process, targets, incoming)
     unbounded = np.where(safe, 0.0, -np.inf)
     if gaining.any() or unsettled.any():
-        doubtful = gaining.copy()
-        doubtful[process.owner[unsettled]] = True
-        unbounded[distances_to(process, doubtful) != UNREACHED] = np.nan
+        endless = gaining.copy()
+        endless[process.owner[unsettled]] = True
+        unbounded[distances_to(process, endless) != UNREACHED] = np.nan
         safe_choices = staying_within(process, safe)
         steer(process, policy, targets, safe_choices)
         unbounded[steer(process, policy, gaining, safe_choices) != UNREACHED] = np.inf
@@ -119,6 +133,8 @@ def classify(original: Process, propose_bias: ProposeBias) -> Classes:
         policy=policy,
         gaining=loops,
         unsettled=unsettled,
+        near_balance=near_balance and (near_balance[0][group], near_balance[1][group]),
+        looping=looping,
         may_loop=may_lose,
         strong=strong and collapsed.carry(strong),
         incoming=incoming,

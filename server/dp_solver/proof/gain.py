@@ -54,7 +54,7 @@ def bracket_gain(inside: Process, label: Ints, bias: Floats, offset: Floats = NO
         bias, offset = np.zeros(len(bias)), NO_OFFSET
     low, high, policy = np.zeros(len(bias)), np.zeros(len(bias)), np.empty(len(bias), np.int32)
     low[label], high[label] = np.inf, -np.inf
-    _bracket(inside.rows, precision_of(inside), bias, offset, label, low, high, policy)
+    _bracket(inside.rows, precision_of(inside, bias, offset), bias, offset, label, low, high, policy)
     # d ± e was itself rounded.
     low, high = np.where(low, np.nextafter(low, -np.inf), 0), np.where(high, np.nextafter(high, np.inf), 0)
     return GainBracket(low, high, policy, recentred(bias + offset, label) if len(offset) else bias)

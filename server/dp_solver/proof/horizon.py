@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dp_solver.model.arrays import UNIT_ROUNDOFF, Floats, Ints, Rows
+from dp_solver.model.arrays import UNIT_ROUNDOFF, Floats, Ints, Rows, largest_finite
 from dp_solver.model.jit import kernel
 from dp_solver.model.process import Process
 from dp_solver.model.threads import in_parallel
@@ -63,7 +63,7 @@ class Induction:
 
     def __post_init__(self) -> None:
         self._pair = np.zeros((2, self.process.n_states))
-        self._precision = precision_of(self.process)
+        self._largest_reward = largest_finite(self.process.reward)
 
     @property
     def values(self) -> Floats:
@@ -84,9 +84,10 @@ class Induction:
         """Add up to `count` decisions, and return their policies. On overflow the error becomes infinite."""
         process = self.process
         # Threads must meet after each stage.
-        count = 1 if len(process.cuts) > 2 else count
+        count = 1 if len(process.cuts) > 2 or (process.stray and process.gamma > 1) else count
+        precision = precision_of(process, self.values, growth=(count - 1) * self._largest_reward)
         policies, errors = np.empty((count, process.n_states), np.int32), np.array([self.error, self.shortfall])
-        arguments = process.rows, self._precision, self._pair.ravel(), NO_OFFSET, self.steps % 2, policies.ravel()
+        arguments = process.rows, precision, self._pair.ravel(), NO_OFFSET, self.steps % 2, policies.ravel()
         parts = in_parallel(lambda lo, hi: _stages(*arguments, errors, lo, hi), process.cuts)
         self.error, self.shortfall, largest = map(float, np.max(parts, axis=0))
         if not largest < LARGEST_VALUE:

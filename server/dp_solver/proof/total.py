@@ -60,7 +60,7 @@ def _holds(process: Process, tested: Bools, fence: Fence, side: float) -> bool:
     parts = fence.base, fence.offset
     if not all(max(part.max(), -part.min()) < LARGEST_VALUE and not part[process.is_terminal].any() for part in parts):
         return False
-    precision = precision_of(process)
+    precision = precision_of(process, *parts)
     return all(
         in_parallel(lambda lo, hi: _all_hold(process.rows, precision, tested, *parts, side, lo, hi), process.cuts)
     )

@@ -79,7 +79,9 @@ def start_name(mdp: Outline) -> str:
 def gamma_note(found: Answer) -> str:
     mdp = found.mdp
     voided = mdp.gamma is not None and mdp.gamma >= 1 and mdp.horizon is None
-    return "; flagged: γ ≥ 1 with no horizon voids the contraction guarantee" if voided else ""
+    note = "; flagged: γ ≥ 1 with no horizon voids the contraction guarantee" if voided else ""
+    is_assumed = any(flag.code == "balanced_within_rounding" for flag in found.flags)
+    return note + ("; loops whose rewards cancel to within rounding are taken as balanced" if is_assumed else "")
 
 
 def signature(found: Answer) -> str:
@@ -102,7 +104,9 @@ def statement(found: Answer, exact: str | None = None) -> str:
         )
     if found.status == "converged":
         text, bound = with_bound(value, found.error, min(found.tolerance, max(10 * found.error, 1e-6)))
-        fraction = f"{exact} exactly, or " if exact and len(exact) <= _LONGEST_FRACTION else ""
+        # A fraction for rounded inputs is not the one that their author means.
+        is_exact = exact and len(exact) <= _LONGEST_FRACTION and not found.mdp.process.has_rounded_inputs()
+        fraction = f"{exact} exactly, or " if is_exact else ""
         head = f"{quantity(found)}({start}) = {fraction}{text} ± {bound}"
         return head if quantity(found) == "V*" else f"{head} for {_subject(found)}"
     made = counted(found.solution.tally.whole_sweeps, "sweep")

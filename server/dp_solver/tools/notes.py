@@ -42,13 +42,13 @@ def conventions_of(found: Answer, lists_best_actions: bool) -> list[str]:
 
 def reading_flags(found: Answer) -> list[Flag]:
     """How doubles were read as fractions."""
-    reader, flags = found.mdp.reader, []
-    if reader.snapped:
-        shown = ", ".join(f"{number!r} as {fraction}" for number, fraction in sorted(reader.snapped.items())[:4])
+    mdp, flags = found.mdp, []
+    if snapped := mdp.exact.given("snapped"):
+        shown = ", ".join(f"{number!r} as {mdp.reader(number)}" for number in snapped[:4])
         message = f"Doubles within rounding of a simple fraction were read as that: {shown}."
         flags.append(Flag("read_as_fraction", message))
-    if reader.long:
-        example = min(reader.long, key=abs)
+    if rounded := mdp.exact.given("rounded"):
+        example = min(rounded, key=abs)
         message = f"Numbers such as {example!r} are no simple fraction. The result is exact for them as written."
         flags.append(Flag("exact_for_rounded_numbers", message))
     return flags

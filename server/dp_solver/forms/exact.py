@@ -1,0 +1,105 @@
+"""An expression's value on paper, at one point. This is what a `dynamics` model means."""
+
+import math
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+
+import numpy as np
+
+from dp_solver.forms.operations import COMPARISONS, Node
+from dp_solver.model.rational import NotRational, Reader
+
+# Integers stay integers, whose arithmetic is many times faster.
+Exact = int | Fraction
+
+# A power that would be longer is left to doubles.
+_MOST_BITS = 20_000
+_OF_ONE: dict[str, Callable[[Exact], Exact]] = {
+    "negate": lambda x: -x,
+    "abs": lambda x: max(x, -x),
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "round": round,
+    "int": math.trunc,
+    "sign": lambda x: (x > 0) - (x < 0),
+}
+# Where each of these functions has a rational value, and that value.
+_RATIONAL_POINTS = {"exp": (0, 1), "log": (1, 0), "sin": (0, 0), "cos": (0, 1)}
+
+
+def _power(base: Exact, exponent: Exact) -> Exact:
+    if exponent.denominator == 2 and base >= 0:
+        root = Fraction(math.isqrt(base.numerator), math.isqrt(base.denominator))
+        if root * root == base:
+            base, exponent = root, exponent.numerator
+    if base == 1 or (base == 0 and exponent > 0):
+        return base
+    bits = abs(exponent.numerator) * (base.numerator.bit_length() + base.denominator.bit_length() - 2)
+    if exponent.denominator != 1 or bits > _MOST_BITS:
+        raise NotRational
+    return Fraction(base) ** int(exponent)
+
+
+class Point:
+    """The variables' values, as the doubles that stand for them.
+
+    `value` raises ArithmeticError where an expression fails, and NotRational where its value is no fraction.
+    """
+
+    def __init__(self, variables: Mapping[str, float], read: Reader) -> None:
+        self._variables, self._read = variables, read
+        self._shared: dict[int, Exact] = {}
+
+    def _number(self, double: float) -> Exact:
+        return int(double) if double.is_integer() and abs(double) <= 2**53 else self._read(double)
+
+    def value(self, node: Node) -> Exact:
+        if node.operator == "constant":
+            known: Exact = node.operand
+            return known
+        if node.operator == "variable":
+            return self._number(self._variables[node.operand])
+        if id(node) in self._shared:
+            return self._shared[id(node)]
+        if node.operator == "if":
+            value = self.value(node.children[1 if self.value(node.children[0]) else 2])
+        else:
+            value = self._apply(node, *map(self.value, node.children))
+        if node.is_shared:
+            self._shared[id(node)] = value
+        return value
+
+    def _apply(self, node: Node, x: Exact = 0, y: Exact = 0) -> Exact:
+        match node.operator:
+            case "+":
+                return x + y
+            case "-":
+                return x - y
+            case "*":
+                return x * y
+            case "/":
+                return Fraction(x, y)
+            case "min":
+                return min(x, y)
+            case "max":
+                return max(x, y)
+            case "**":
+                return _power(x, y)
+            case "sqrt":
+                return _power(x, Fraction(1, 2))
+            case "table":
+                return 0
+            case "in":
+                return int(float(x) in node.operand.items[0])
+            case "look_up":
+                if math.isnan(item := float(node.operand(np.float64(x), np.float64(y)))):
+                    raise ArithmeticError
+                return self._number(item)
+            case name if name in COMPARISONS:
+                return int(COMPARISONS[name](x, y))
+            case name if name in _OF_ONE:
+                return _OF_ONE[name](x)
+        where, value = _RATIONAL_POINTS[node.operator]
+        if x != where:
+            raise NotRational
+        return value

@@ -1,0 +1,102 @@
+"""A `dynamics` model on paper: its rows, mean rewards and terminal values as fractions, one at a time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from fractions import Fraction
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from dp_solver.forms.exact import Exact, Point
+from dp_solver.forms.operations import Node
+from dp_solver.forms.pairs import separable
+from dp_solver.forms.program import Program
+from dp_solver.forms.variables import Space
+from dp_solver.model.budget import checkpoint
+from dp_solver.model.process import ExactRow
+from dp_solver.model.rational import Kind, NotRational
+
+Variables = dict[str, float]
+
+_MOST_REMEMBERED = 5_000
+
+
+def _variables(space: Space, number: int) -> Variables:
+    return {name: float(values.value) for name, values in space.decode(np.int64(number)).items()}
+
+
+class ExactProgram:
+    def __init__(self, program: Program) -> None:
+        self._program, self._literals = program, program.compiler.names
+        self._means: dict[tuple[float, ...], Fraction] = {}
+        reward = program.reward.node
+        drawn = [node for variable in program.random if variable.name in reward.uses for node in variable.parameters]
+        # The state and action variables on which a mean reward depends.
+        self.mean_uses = sorted(reward.uses.union(*(node.uses for node in drawn)) - program.random_names)
+
+    def literals(self, kind: Kind) -> list[float]:
+        return list(self._literals.read.of_kind(kind, self._literals.written))
+
+    @cached_property
+    def _has_rounded_literals(self) -> bool:
+        return self._literals.read.any_rounded(self._literals.written)
+
+    def has_rounded_literals(self) -> bool:
+        return self._has_rounded_literals
+
+    def _point(self, variables: Variables) -> Point:
+        if self._literals.has_irrational:
+            raise NotRational
+        checkpoint()
+        return Point(variables, self._literals.read)
+
+    def _outcomes(self, pair: Variables, names: Collection[str]) -> Iterator[tuple[Point, Fraction]]:
+        """Each joint outcome of these random variables that can occur, with its chance."""
+        given, drawn = self._point(pair), [variable for variable in self._program.random if variable.name in names]
+        each = [variable.exact_outcomes(list(map(given.value, variable.parameters))) for variable in drawn]
+        for outcome in product(*each):
+            values = {variable.name: value for variable, (value, _) in zip(drawn, outcome, strict=True)}
+            yield self._point(pair | values), math.prod((chance for _, chance in outcome), start=Fraction(1))
+
+    def _mean(self, node: Node, pair: Variables, known: dict[int, Fraction]) -> Fraction:
+        if id(node) in known:
+            return known[id(node)]
+        if separable(node, self._program.random_names):
+            x, y = (self._mean(part, pair, known) for part in node.children)
+            mean = x * y if node.operator == "*" else x + y if node.operator == "+" else x - y
+        else:
+            terms = (chance * point.value(node) for point, chance in self._outcomes(pair, node.uses))
+            mean = sum(terms, Fraction(0))
+        return known.setdefault(id(node), mean)
+
+    def mean_reward(self, pair: Variables) -> Fraction:
+        key = tuple(pair[name] for name in self.mean_uses)
+        if (mean := self._means.get(key)) is None:
+            if len(self._means) > _MOST_REMEMBERED:
+                self._means.clear()
+            mean = self._means[key] = self._mean(self._program.reward.node, pair, {})
+        return mean
+
+    def _successor(self, point: Point) -> int:
+        program = self._program
+        if program.done and point.value(program.done.node):
+            return len(program.states.names)
+        state = 0
+        for axis, stride, rule in zip(program.states.axes, program.states.strides, program.next, strict=True):
+            value: Exact = point.value(rule.node)
+            state += stride * axis.place_near(float(value))
+        return state
+
+    def exact_row(self, state: int, action: int) -> ExactRow:
+        program, chances = self._program, defaultdict[int, Fraction](Fraction)
+        pair = _variables(program.states, state) | _variables(program.actions, action)
+        moving = frozenset[str]().union(*(rule.node.uses for rule in (*program.next, program.done) if rule))
+        for point, chance in self._outcomes(pair, moving):
+            chances[self._successor(point)] += chance
+        return self.mean_reward(pair), list(chances.items())
+
+    def terminal_value(self, state: int) -> Fraction:
+        rule = self._program.terminal_value
+        return Fraction(self._point(_variables(self._program.states, state)).value(rule.node) if rule else 0)

@@ -1,0 +1,59 @@
+"""Each pair's mean reward, with a scale that covers all of its error, and exactly where its terms cancel."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from dp_solver.forms.exact_program import ExactProgram
+from dp_solver.forms.pairs import Pairs, random_sets
+from dp_solver.forms.rounded import distinct_points
+from dp_solver.forms.tails import Tails
+from dp_solver.model.arrays import TINY, UNIT_ROUNDOFF, Bools, Floats
+from dp_solver.model.rational import NotRational
+from dp_solver.model.table import settled
+
+# Of the roundings that a block is charged, this many carry the error of its terms.
+_ROUNDINGS_FOR_TERMS = 16
+# A mean whose error is more than this share of it is worth working out in fractions.
+_IMPRECISE = 1e-9
+# In a large model, a block gets to work out this many outcomes, or this many different means of any length.
+_MOST_EXACT_OUTCOMES, _FEWEST_EXACT_MEANS = 4_000, 8
+
+
+def _work_out(pairs: Pairs, exact: ExactProgram, wanted: Bools, reward: Floats, scale: Floats, is_small: bool) -> None:
+    """Pairs that agree on the variables that the mean uses share one calculation."""
+    program = pairs.program
+    points, count, which = distinct_points(
+        {name: pairs.scope.variables[name].value for name in exact.mean_uses}, wanted
+    )
+    outcomes = sum(map(pairs.width, random_sets(program.reward.node, program.random_names, set())))
+    if not is_small and count > _FEWEST_EXACT_MEANS and count * outcomes > _MOST_EXACT_OUTCOMES:
+        return
+    with suppress(NotRational):
+        # An infinite scale stands for the one that the pair has.
+        found = np.array([settled(exact.mean_reward(point), np.inf, exact.has_rounded_literals) for point in points])
+        reward[wanted] = found[which, 0]
+        scale[wanted] = np.where(found[which, 1] < np.inf, found[which, 1], scale[wanted])
+
+
+def mean_rewards(
+    pairs: Pairs, tails: Tails, roundings: int, exact: ExactProgram, is_small: bool, signs_matter: bool
+) -> tuple[Floats, Floats]:
+    """The rewards, and scales such that each is off by at most `roundings` roundings of its scale."""
+    mean = pairs.mean(pairs.program.reward)
+    scale = mean.size + (mean.error + tails.reward_error) / (_ROUNDINGS_FOR_TERMS * UNIT_ROUNDOFF)
+    reward, scale = (np.broadcast_to(array, pairs.count).astype(np.float64) for array in (mean.value, scale))
+    size = np.abs(reward)
+    error = (roundings + 64) * (UNIT_ROUNDOFF * scale + TINY)
+    if not (cancels := (scale > size) & (error > _IMPRECISE * size)).any():
+        return reward, scale
+    if 0 < mean.denominator < 2**50:
+        # Where the error is far less than the spacing of the mean's possible values, the nearest is the true one.
+        known = cancels & (error * mean.denominator < 0.25)
+        reward[known] = np.rint(reward[known] * mean.denominator) / mean.denominator + 0.0
+        scale[known] = np.abs(reward[known])
+        cancels &= ~known
+    wanted = cancels if signs_matter or is_small else cancels & (error > _IMPRECISE * size.max())
+    if wanted.any():
+        _work_out(pairs, exact, wanted, reward, scale, is_small)
+    return reward, scale

@@ -1,0 +1,183 @@
+"""An expression's values over arrays of points, in doubles.
+
+Wherever rounding could change a decision (a comparison, a floor, a test for 0), those points are worked out in
+fractions. Numbers that are no fractions, such as roots, count as equal if they agree to within rounding.
+
+A failure, such as a division by zero, gives NaN. NaN spreads through everything that uses it, and through nothing
+that does not, so a failure in a branch that is not taken does no harm.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dp_solver.forms import doubles
+from dp_solver.forms.doubles import Doubles, inexact, multiples
+from dp_solver.forms.exact import Point
+from dp_solver.forms.operations import COMPARISONS, ROUNDINGS, Array, Node, nearest_among
+from dp_solver.model.arrays import TINY, UNIT_ROUNDOFF
+from dp_solver.model.budget import checkpoint
+from dp_solver.model.rational import NotRational, Reader, as_double
+
+# A number is precise if its error is at most this share of it.
+PRECISE = 2**8 * UNIT_ROUNDOFF
+
+
+def distinct_points(variables: dict[str, Array], where: Array) -> tuple[Iterator[dict[str, float]], int, Array]:
+    """The different values that the variables take where the mask holds, their count, and which each place has."""
+    columns = [np.broadcast_to(values, where.shape)[where] for values in variables.values()]
+    if not columns:
+        return iter([{}]), 1, np.zeros(np.count_nonzero(where), np.intp)
+    rows, which = np.unique(np.stack(columns, 1), axis=0, return_inverse=True)
+    return (dict(zip(variables, row.tolist(), strict=True)) for row in rows), len(rows), which.ravel()
+
+
+def _failing_with(result: Array, node: Node, inputs: tuple[Doubles, ...]) -> Array:
+    """The result, as NaN where an input is."""
+    for child, given in zip(node.children, inputs, strict=False):
+        result = result + given.value * 0.0 if child.risky else result
+    return result
+
+
+@dataclass
+class Scope:
+    """The variables' values. Expressions that are named by `let` are computed once."""
+
+    variables: dict[str, Doubles]
+    read: Reader
+    _shared: dict[int, Doubles] = field(default_factory=dict)
+
+    def number(self, node: Node) -> Doubles:
+        if node.operator == "variable":
+            return self.variables[node.operand]
+        if id(node) in self._shared:
+            return self._shared[id(node)]
+        number = self._apply(node, *map(self.number, node.children))
+        if node.risky and not number.denominator:
+            number = number._replace(value=np.where(np.isfinite(number.value), number.value, np.nan))
+        if node.is_shared:
+            self._shared[id(node)] = number
+        return number
+
+    def precise(self, node: Node) -> Doubles:
+        """With fractions wherever terms have cancelled so far that few digits are right."""
+        return self._refined(node, self.number(node), PRECISE)
+
+    def culprit(self, node: Node) -> Node:
+        """For single values at which `node` is NaN: the innermost part that failed."""
+        inputs = node.children
+        if node.operator == "if" and not np.isnan(test := self.precise(inputs[0]).value):
+            inputs = (inputs[1 if test else 2],)
+        return next((self.culprit(child) for child in inputs if np.isnan(self.number(child).value)), node)
+
+    def _on_paper(self, node: Node, value: Array, doubtful: Array) -> tuple[Array, Array]:
+        """The values with the doubtful ones worked out in fractions, and where that could be done."""
+        variables = {name: self.variables[name].value for name in sorted(node.uses)}
+        shape = np.broadcast_shapes(np.shape(value), np.shape(doubtful), *map(np.shape, variables.values()))
+        doubtful = np.broadcast_to(doubtful, shape)
+        points, count, which = distinct_points(variables, doubtful)
+        found, is_known = np.full(count, np.nan), np.ones(count, np.bool_)
+        for place, point in enumerate(points):
+            checkpoint()
+            try:
+                found[place] = as_double(Point(point, self.read).value(node))
+            except NotRational:
+                is_known[place] = False
+            except ArithmeticError:
+                pass
+        value, known = np.array(np.broadcast_to(value, shape), np.float64), np.zeros(shape, np.bool_)
+        known[doubtful] = is_known[which]
+        value[known] = found[which[is_known[which]]]
+        return value, known
+
+    def _refined(self, node: Node, number: Doubles, share: float) -> Doubles:
+        """With fractions where the error is at least this share of the value. What cannot be told from 0 is 0."""
+        if number.denominator:
+            return number
+        size, error = np.abs(number.value), number.error
+        # A number that was kept from underflowing has the right sign, and no digits to gain.
+        if not np.any(doubtful := (error > share * size) & ((size != TINY) | (error > 2 * TINY))):
+            return number
+        value, known = self._on_paper(node, number.value, doubtful)
+        vanishes = doubtful & ~known & (size <= error)
+        exact_error = UNIT_ROUNDOFF * np.abs(value) + TINY * (np.abs(value) == TINY)
+        return inexact(np.where(vanishes, 0.0, value), np.where(known, exact_error, error + vanishes * size))
+
+    def _signed(self, node: Node, number: Doubles) -> Doubles:
+        return self._refined(node, number, 0.5)
+
+    def _decided(self, node: Node, result: Array, doubtful: Array, inputs: tuple[Doubles, ...]) -> Doubles:
+        """`result` is an integer that treats what is doubtful as lying on the boundary."""
+        result = self._on_paper(node, result, doubtful)[0] if np.any(doubtful) else result
+        return multiples(_failing_with(result, node, inputs), 1, node.bound)
+
+    def _compared(self, node: Node, x: Doubles, y: Doubles) -> Doubles:
+        test = COMPARISONS[node.operator]
+        if doubles.common_denominator(x, y):
+            return self._decided(node, test(x.value, y.value) * 1.0, False, (x, y))
+        gap, error = x.value - y.value, x.error + y.error
+        doubtful = (np.abs(gap) <= error) & (error > 0)
+        return self._decided(node, test(np.where(doubtful, 0.0, gap), 0.0) * 1.0, doubtful, (x, y))
+
+    def _rounded(self, node: Node, x: Doubles) -> Doubles:
+        if x.denominator:
+            return x if x.denominator == 1 else Doubles(ROUNDINGS[node.operator](x.value), 1, x.limit + 1)
+        boundary = np.floor(x.value) + 0.5 if node.operator == "round" else np.rint(x.value)
+        doubtful = (np.abs(x.value - boundary) <= x.error) & (x.error > 0)
+        result = ROUNDINGS[node.operator](np.where(doubtful, boundary, x.value))
+        if np.any(x.error >= 0.5):
+            # So large a number may be several integers off, and stays so if it is no fraction.
+            value, known = self._on_paper(node, result, doubtful)
+            return inexact(value, np.where(known, UNIT_ROUNDOFF * np.abs(value), (x.error >= 0.5) * (x.error + 1)))
+        return self._decided(node, result, doubtful, ())
+
+    def matched(self, node: Node, number: Doubles, listed: Array | None) -> Array:
+        """Its values, as the integers or listed numbers from which they cannot be told."""
+        if number.denominator:
+            return number.value
+        number = self._refined(node, number, PRECISE)
+        nearest = np.rint(number.value) if listed is None else nearest_among(number.value, listed)
+        is_near = np.abs(number.value - nearest) <= number.error + 4 * UNIT_ROUNDOFF * np.abs(nearest)
+        return np.where(is_near, nearest, number.value)
+
+    def _apply(self, node: Node, *inputs: Doubles) -> Doubles:
+        if not inputs:
+            return doubles.of_fraction(node.operand or 0)
+        x, y = inputs[0], inputs[-1]
+        match node.operator:
+            case "+" | "-":
+                return doubles.add(np.add if node.operator == "+" else np.subtract, x, y)
+            case "*":
+                return doubles.multiply(x, y)
+            case "/":
+                return doubles.divide(x, self._signed(node.children[1], y))
+            case "**":
+                if not y.denominator and np.any(x.value < 0):
+                    y = y._replace(value=self.matched(node.children[1], y, None))
+                return doubles.power(self._signed(node.children[0], x), y)
+            case "negate":
+                return x._replace(value=0.0 - x.value)
+            case "abs":
+                return x._replace(value=np.abs(x.value))
+            case "min" | "max":
+                return doubles.extreme(np.minimum if node.operator == "min" else np.maximum, x, y)
+            case "sign":
+                return Doubles(np.sign(self._signed(node.children[0], x).value), 1, 1.0)
+            case "if":
+                test = self._signed(node.children[0], x)
+                chosen = doubles.select(test.value != 0, inputs[1], y)
+                return chosen._replace(value=_failing_with(chosen.value, node, (test,)))
+            case "in":
+                listed = np.unique(node.operand.items[0])
+                is_in = np.isin(self.matched(node.children[0], x, listed), listed)
+                return self._decided(node, is_in * 1.0, False, inputs)
+            case "look_up":
+                items = node.operand(x.value, self.matched(node.children[1], y, node.operand.keys))
+                return multiples(items, node.operand.denominator, math.inf if node.levels else node.bound)
+            case name if name in COMPARISONS:
+                return self._compared(node, x, y)
+            case name if name in ROUNDINGS:
+                return self._rounded(node, x)
+        return doubles.function(node.operator, self._signed(node.children[0], x))

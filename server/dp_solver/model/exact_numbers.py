@@ -1,0 +1,86 @@
+"""A model's numbers as the fractions that its author meant."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from dp_solver.model.arrays import Floats, Ints, owner_of
+from dp_solver.model.process import ExactRow
+from dp_solver.model.rational import Kind, NotRational, Reader
+from dp_solver.model.table import Table
+
+
+class Formulas(Protocol):
+    """Where a model is computed from formulas, its doubles are only near its numbers. These may raise NotRational."""
+
+    def exact_row(self, state: int, action: int) -> ExactRow: ...
+
+    def terminal_value(self, state: int) -> Fraction: ...
+
+    def literals(self, kind: Kind) -> list[float]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ExactNumbers:
+    """The fields are the model's own. `settings` are its gamma and the chances of its start."""
+
+    table: Table
+    formulas: Formulas | None
+    choice_action: Ints | None
+    terminal_values: Floats | None
+    listed_terminal: Collection[int]
+    settings: tuple[float, ...]
+
+    @cached_property
+    def read(self) -> Reader:
+        return Reader(self.table.fractions)
+
+    def worth(self, state: int) -> Fraction:
+        """What a state is worth for being terminal."""
+        values, first = self.terminal_values, self.table.first
+        if values is None or state == len(values) or first[state] < first[state + 1]:
+            return Fraction(0)
+        if self.formulas is None or state in self.listed_terminal:
+            return self.read(values[state])
+        return self.formulas.terminal_value(state)
+
+    @cached_property
+    def has_rational_worths(self) -> bool:
+        try:
+            for state in np.flatnonzero(np.diff(self.table.first) == 0).tolist() if self.formulas else ():
+                self.worth(state)
+        except NotRational:
+            return False
+        return True
+
+    def row(self, sign: int, worth_discount: Fraction, choice: int) -> ExactRow:
+        """As a process has it: maximised, and with the discounted worth of the terminal states that it enters."""
+        if self.formulas is None:
+            reward, outcomes = self.table.exact_row(choice, self.read)
+        else:
+            state = owner_of(self.table.first, choice)
+            action = choice - self.table.first[state] if self.choice_action is None else self.choice_action[choice]
+            reward, outcomes = self.formulas.exact_row(state, int(action))
+        if worth_discount and self.terminal_values is not None:
+            reward += worth_discount * sum(prob * worth for state, prob in outcomes if (worth := self.worth(state)))
+        return sign * reward, outcomes
+
+    def given(self, kind: Kind) -> list[float]:
+        """The numbers that the author gave, and that are read in this way."""
+        numbers, values = set(self.settings), self.terminal_values
+        if values is not None:
+            numbers.update((values if self.formulas is None else values[list(self.listed_terminal)]).tolist())
+        if self.formulas is None:
+            return sorted(self.read.of_kind(kind, numbers.union(self.table.given_numbers())))
+        return sorted({*self.read.of_kind(kind, numbers), *self.formulas.literals(kind)})
+
+    @cached_property
+    def _has_rounded(self) -> bool:
+        return bool(self.given("rounded"))
+
+    def has_rounded(self) -> bool:
+        return self._has_rounded
