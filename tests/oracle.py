@@ -7,6 +7,8 @@ import math
 from fractions import Fraction
 from itertools import product
 
+import numpy as np
+
 
 def random_model(rng, rewards, most_states=5):
     count = rng.randint(1, most_states)
@@ -93,6 +95,18 @@ def total(model, policy):
     fates = [sum(fate for members, fate in drift.items() if members[0] in reach[s]) for s in model]
     passing = [s for s in model if fates[s] == 0 and not any(s in members for members in gains)]
     return [fate or value for fate, value in zip(fates, _values(P, r, 1, passing), strict=True)]
+
+
+def swing(model, policy):
+    """The least and the most that each state's expected running total comes to in the long run, in doubles."""
+    P, r = (np.array(part, float) for part in chain_of(model, policy))
+    sums, power = r, P
+    for _ in range(24):
+        sums, power = sums + power @ sums, power @ power
+        power /= power.sum(axis=1, keepdims=True)
+    # Any period of so small a chain divides 60.
+    later = [sums := r + P @ sums for _ in range(60)]
+    return np.min(later, axis=0), np.max(later, axis=0)
 
 
 def gain(model, policy):

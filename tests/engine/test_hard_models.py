@@ -273,3 +273,19 @@ def test_a_gain_far_below_the_rounding_of_its_bias():
     assert short.status == long.status == "converged"
     assert abs(short.start_value - long.start_value) <= short.error_bound + long.error_bound + 1e-12
     assert long.trace[0].error > long.trace[-1].error <= long.trace[-1].change
+
+
+@pytest.mark.parametrize("size", [30_000, 31_000, 36_000])
+def test_a_walk_whose_last_improvements_are_lost_in_rounding(size):
+    dynamics = {
+        "state": [{"name": "x", "min": 0, "max": size}],
+        "action": [{"name": "a", "min": 0, "max": 1}],
+        "random": [{"name": "s", "values": [-1, 1]}],
+        "next": {"x": f"clip(x + s * (1 + a), 0, {size})"},
+        "cost": "1 + 2.9 * a",
+        "terminal": f"x == 0 or x == {size}",
+    }
+    result = dp_solver.solve({"gamma": 1, "start": size // 2, "dynamics": dynamics})
+    assert result.status == "converged"
+    # From the middle, double steps take (size/4)² of them to end.
+    assert abs(result.start_value - 3.9 * (size / 4) ** 2) <= result.error_bound

@@ -179,7 +179,7 @@ def test_a_bound_covers_where_the_tail_leads():
 
 
 def queue(size, **settings):
-    """One is served each period, and arrivals are Poisson with mean 1/2. The mean length is 3/4 (Pollaczek-Khinchine)."""
+    """One is served a period, and arrivals are Poisson with mean 1/2. The mean length is 3/4 (Pollaczek-Khinchine)."""
     keys = {"random": [{"name": "n", "poisson": 0.5}], "next": {"x": f"min(max(x - 1, 0) + n, {size - 1})"}}
     return dynamics(1, size, cost="x", **keys) | settings
 

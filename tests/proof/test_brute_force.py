@@ -91,20 +91,24 @@ def test_horizon(seed):
     assert [Fraction(exact[str(state)]) for state in model] == best
 
 
+def settled(totals):
+    """The best of those that have a limit."""
+    return max((total for total in totals if total == total), default=math.nan)
+
+
 def assert_total_is_right(result, model, by_policy, earned):
     finite = [state for state in model if math.isfinite(result.value_array[state])]
     for state, values in enumerate(by_policy):
         value, has_no_limit = result.value_array[state], any(v != v for v in values)
         if state in finite:
-            assert not has_no_limit
-            assert math.isfinite(max(values))
+            assert math.isfinite(settled(values))
         elif value != value:
             assert has_no_limit
             assert math.inf not in values
         else:
             assert earned[state] == value
             assert value > 0 or set(values) == {value}
-    assert_bounds_hold(result, list(map(max, by_policy)), earned, finite)
+    assert_bounds_hold(result, list(map(settled, by_policy)), earned, finite)
     assert (result.status == "no_value") == (0 not in finite)
 
 
@@ -125,8 +129,13 @@ def test_total(seed):
         assert result.status != "not_converged" or arguments.get("algorithm", "auto") != "auto"
     finite = [state for state in model if math.isfinite(result.value_array[state])]
     assert [Fraction(result.exact.values[str(state)]) for state in finite] == [
-        max(by_policy[state]) for state in finite
+        settled(by_policy[state]) for state in finite
     ]
+    for policy in oracle.policies(model):
+        # A running total that has no limit never rises above a value that is claimed.
+        assert (oracle.swing(model, policy)[1][finite] <= result.value_array[finite] + 1e-5).all()
+    if any(total != total for totals in by_policy for total in totals):
+        return
     for arguments in EARLY_STOPS if len(finite) == len(model) else ():
         result = dp_solver.solve(mdp, **arguments)
         assert_bounds_hold(result, list(map(max, by_policy)), oracle.total(model, policy_of(result, model)))

@@ -100,9 +100,6 @@ def loop_flags(mdp: MDP, solution: Solution, policy: Policy | None) -> list[Flag
         findings += _balance_findings(mdp, solution, policy)
     flags = [Flag(flag.code, f"{flag.message} {_WAYS_OUT}") for flag in findings]
     if solution.balance is not None and solution.balance.exact_potential is None:
-        place = _place(mdp, solution.balance.parts.member)[1]
-        message = (
-            f"The rewards round the loops through {place} cancel to within rounding, and are taken to cancel exactly."
-        )
+        message = "Rewards that cancel round a loop to within rounding, as shaping's do, are taken to cancel exactly."
         flags.append(Flag("balanced_within_rounding", message))
     return flags

@@ -23,9 +23,9 @@ Solver = Callable[[Process, Floats], Solution]
 
 
 def _least_in_component(balance: Balance, *keys: NDArray[Any]) -> Ints:
-    """For each state, the member of its component with the least keys, the last key counting most."""
-    label = balance.parts.label
-    order = np.lexsort(np.array([*keys, label]))
+    """For each state, the member that shares its constant and has the least keys, the last key counting most."""
+    label = balance.label
+    order = np.lexsort(np.array([*keys, ~balance.parts.member, label]))
     least = np.empty(len(label), np.int32)
     least[label[order[::-1]]] = order[::-1]
     return least[label]
@@ -46,7 +46,11 @@ def _staying(process: Process, balance: Balance, free: EndComponents, zero_at: I
     chosen[policy[parts.member]] = True
     leaves = np.ones(process.n_states, np.bool_)
     leaves[process.owner[chosen & parts.inner]] = False
-    stays: Bools = (distances_to(process, leaves, chosen & parts.inner) == UNREACHED) & free.member[zero_at]
+    stays: Bools = (
+        (distances_to(process, leaves, chosen & parts.inner) == UNREACHED)
+        & free.member[zero_at]
+        & (balance.reach is None)
+    )
     rests = stays & (free.label == free.label[zero_at])
     idling = np.flatnonzero(free.inner & rests[process.owner])
     policy[process.owner[idling]] = idling
@@ -57,7 +61,7 @@ def _staying(process: Process, balance: Balance, free: EndComponents, zero_at: I
 def _is_sound(solution: Solution, balance: Balance, free: EndComponents) -> bool:
     """Whether the solve counted on no free loop but those that the potential accounts for."""
     assert solution.classes is not None
-    apart = free.inner & ~balance.parts.member[solution.classes.process.owner]
+    apart = free.inner & ~balance.parts.member[solution.classes.process.owner] & (balance.reach is None)
     return not (solution.classes.collapsed.parts.inner & ~balance.parts.inner & ~apart).any()
 
 
@@ -96,7 +100,7 @@ def solve_balanced(process: Process, balance: Balance, solve: Solver) -> Solutio
     """A state's total is determined where the lower and upper models agree. Elsewhere it is NaN."""
     free, order = end_components(process, process.reward == 0), _potential_order(balance)
     # Idling on rewards that were 0 to begin with is worth just −h. Any other way of staying is worth −max h at least.
-    can_idle = free.member & balance.parts.member
+    can_idle = free.member & balance.parts.member & (balance.reach is None)
     low_at = _least_in_component(balance, np.where(can_idle, order, -order), ~can_idle)
     high_at = _least_in_component(balance, order)
     solution = _in_own_terms(process, balance, low_at, solve)
@@ -108,7 +112,8 @@ def solve_balanced(process: Process, balance: Balance, solve: Solver) -> Solutio
     )
 
     # From the member of least h, staying for ever earns at most 0. If a way out earns more, staying never matters.
-    best_stays = high_at[balance.parts.member & (order[low_at] != order[high_at])]
+    best_stays = _least_in_component(replace(balance, reach=None), order)
+    best_stays = best_stays[balance.parts.member & (order[low_at] != order[best_stays])]
     if proof.error < math.inf and (proof.values[best_stays] <= proof.error + 2 * balance.drift[best_stays]).any():
         return _where_they_meet(solution, _in_own_terms(process, balance, high_at, solve))
     return solution

@@ -9,16 +9,20 @@ import numpy as np
 from dp_solver.engine.backup import sweep
 from dp_solver.engine.fences import excesses
 from dp_solver.engine.plan import propose
+from dp_solver.engine.potential import potential_by_means
 from dp_solver.engine.run import NOISE, SMALL_TRANSITIONS, Algorithm, Run, Tolerance, Watch, sweep_patience
-from dp_solver.model.arrays import Floats, Ints
+from dp_solver.model.arrays import Bools, Floats, Ints
+from dp_solver.model.end_components import EndComponents
 from dp_solver.model.process import Process
 from dp_solver.model.transforms import with_gamma, with_rewards
+from dp_solver.proof.balance import check_balance
 from dp_solver.proof.gain import GainBracket, bracket_gain, recentred
 
 # If four sweeps leave more than this share of the bracket, `auto` turns to linear solves.
 _SLOW_BATCH = 0.4
 # Below this, a solve is so near singular that ε is lowered only when progress is poor.
 _SAFE_LEAK = 1e-8
+_ROUNDS_BEFORE_SUSPECTING_SHAPING = 2
 
 
 def widest(bracket: GainBracket) -> float:
@@ -81,15 +85,27 @@ def gain_brackets(run: Run, label: Ints, algorithm: Algorithm | None) -> Iterato
     yield from _vanishing_discount(run, label, algorithm or "policy_iteration")
 
 
+def _balancing_potential(inside: Process, label: Ints) -> tuple[Bools, Floats]:
+    """The states of the components in which a potential is all that any choice pays, and that potential."""
+    parts = EndComponents(label, inside.every_choice(), ~inside.is_terminal)
+    potential, policy, steps = potential_by_means(inside, parts)
+    return check_balance(inside, parts, potential, policy, steps)[0], potential
+
+
 def settle_gain_signs(inside: Process, label: Ints) -> Floats:
     """An h that shows the sign of each component's gain, as far as rounding lets one."""
     moves = np.unique(label[~inside.is_terminal])
     run = Run(inside, np.zeros(inside.n_states), Tolerance(math.ulp(0.0)))
     best, most, narrowest = run.values, -1, math.inf
-    for bracket in gain_brackets(run, label, None):
-        settled = int(((bracket.low[moves] > 0) | (bracket.high[moves] < 0)).sum())
+    balanced, potential = np.zeros(len(label), np.bool_), run.values
+    for rounds, bracket in enumerate(gain_brackets(run, label, None), 1):
+        signed = (bracket.low > 0) | (bracket.high < 0)
+        if rounds == _ROUNDS_BEFORE_SUSPECTING_SHAPING and inside.n_transitions > SMALL_TRANSITIONS:
+            # No bracket settles a gain of exactly 0, and on a large model they take long to give up.
+            balanced, potential = _balancing_potential(inside, label)
+        settled = int((signed | balanced)[moves].sum())
         if (settled, -widest(bracket)) > (most, -narrowest):
             best, most, narrowest = bracket.bias.copy(), settled, widest(bracket)
         if settled == len(moves):
             break
-    return best
+    return np.where(balanced, potential, best)

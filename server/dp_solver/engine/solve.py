@@ -1,15 +1,16 @@
 """The engine's one entrance: pick the driver for the criterion, and turn to rationals where doubles fall short."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from dp_solver.engine.average import solve_average
+from dp_solver.engine.balance_search import as_shaping, find_balance
 from dp_solver.engine.balanced import solve_balanced
 from dp_solver.engine.discounted import solve_discounted
 from dp_solver.engine.exact import fits_exact, solve_exactly
 from dp_solver.engine.horizon import solve_horizon
-from dp_solver.engine.potential import find_balance
 from dp_solver.engine.run import Tolerance
 from dp_solver.engine.solution import Request, Solution, meets, unproven
 from dp_solver.engine.total import classify_total, solve_total
@@ -37,8 +38,6 @@ def _check_support(classes: Classes) -> None:
 
 def _solve_undiscounted(process: Process, request: Request) -> Solution:
     _check_support(classes := classify_total(process))
-    if (balance := find_balance(classes)) is None:
-        return solve_total(process, request, classes)
 
     def solve(unshaped: Process, potential: Floats) -> Solution:
         traced = request.traced
@@ -46,7 +45,15 @@ def _solve_undiscounted(process: Process, request: Request) -> Solution:
         inner = replace(request, tolerance=request.tolerance.times(0.2))
         return solve_total(unshaped, replace(inner, traced=traced and (lambda values: traced(values + potential))))
 
-    solution = solve_balanced(classes.process, balance, solve)
+    balance = find_balance(classes)
+    solution = solve_balanced(classes.process, balance, solve) if balance else solve_total(process, request, classes)
+    falls_short = solution.stopped_by != "time_limit" and not meets(solution.proof, request.tolerance)
+    may_be_shaped = process.open_support is None and not np.isinf(solution.proof.values).any()
+    if falls_short and may_be_shaped and (shaping := as_shaping(classes.process)):
+        with suppress(OutOfTime):
+            solution = min(solution, solve_balanced(classes.process, shaping, solve), key=lambda s: s.proof.error)
+    if solution.balance is None:
+        return solution
     if meets(solution.proof, request.tolerance):
         return replace(solution, stopped_by="tolerance")
     return replace(solution, stopped_by="rounding") if solution.stopped_by == "tolerance" else solution

@@ -34,7 +34,7 @@ class ExactProgram:
         reward = program.reward.node
         drawn = [node for variable in program.random if variable.name in reward.uses for node in variable.parameters]
         # The state and action variables on which a mean reward depends.
-        self.mean_uses = sorted(reward.uses.union(*(node.uses for node in drawn)) - program.random_names)
+        self.mean_uses = tuple(sorted(reward.uses.union(*(node.uses for node in drawn)) - program.random_names))
 
     def literals(self, kind: Kind) -> list[float]:
         return list(self._literals.read.of_kind(kind, self._literals.written))

@@ -262,6 +262,9 @@ class MDP(Outline):
             largest_worth=0.0 if worth is None else largest_finite(worth),
             open_support=table.open_support,
             exact_row=exact_row if self.has_exact_rows else None,
+            outcome_reward=None
+            if table.outcome_reward is None
+            else partial(np.multiply, table.outcome_reward, self.sign),
             has_rounded_inputs=self.exact.has_rounded if self.has_exact_rows else bool,
         )
 

@@ -69,6 +69,8 @@ class Process:
     open_support: OpenSupport | None = None
     # It raises NotRational where a number is no fraction.
     exact_row: Callable[[int], ExactRow] | None = None
+    # Each outcome's own reward, without terminal values, where the model keeps them.
+    outcome_reward: Callable[[], Floats] | None = None
     # Whether the author gave numbers that were rounded, such as a computed root, so that the exact rows are too.
     has_rounded_inputs: Callable[[], bool] = bool
 

@@ -77,6 +77,7 @@ def select(process: Process, choices: Ints, first: Ints, rename: Ints | None = N
         reward=reward,
         reward_scale=None if scale is None else np.where(choices == STOP, 0.0, scale[choices]),
         exact_row=exact_row and selected_row,
+        outcome_reward=None,
     )
 
 
@@ -116,7 +117,7 @@ def follow(process: Process, policy: Ints) -> Process:
 def with_rewards(process: Process, reward: Floats) -> Process:
     """The same moves with other rewards, and all of it taken to be exact as given."""
     plain = replace(process, stray=0.0, open_support=None, exact_row=None, has_rounded_inputs=bool)
-    return replace(plain, reward=reward, reward_scale=None)
+    return replace(plain, reward=reward, reward_scale=None, outcome_reward=None)
 
 
 def with_gamma(process: Process, gamma: float) -> Process:
@@ -168,6 +169,7 @@ def mix(
         reward_scale=scale,
         roundings=roundings,
         exact_row=exact_row and mixed_row,
+        outcome_reward=None,
     )
 
 
