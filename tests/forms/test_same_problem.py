@@ -132,3 +132,33 @@ def test_a_formula_is_within_its_bound_of_its_value_on_paper(seed):
             result = dp_solver.solve({"gamma": 0, "dynamics": dynamics}, algorithm="value_iteration")
             for value, number in zip(result.value_array.tolist(), true, strict=True):
                 assert abs(Fraction(value) - number) <= min(result.error_bound, 1e-8 * abs(number)), text
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_poisson_cut_that_was_not_asked_for_stays_inside_the_bound(seed):
+    """The reference lumps the tail at 120, past every threshold here, where less than 1e-160 is left."""
+    rng = random.Random(seed)
+    names = ["x", "a", "n", f"(n > {rng.randint(20, 60)})", f"(n == {rng.randint(20, 60)})", "max(n - 30, 0)"]
+    keys = {
+        "state": [{"name": "x", "min": 0, "max": 3}],
+        "action": [{"name": "a", "min": 0, "max": 1}],
+        "next": {"x": f"clip(floor({formula(rng, names, 2)}), 0, 3)"},
+        "reward": f"clip({formula(rng, names, 2)}, -9, 9) * {rng.choice([1, 1, 1e25])}",
+        "terminal": "x == 3",
+        "terminal_value": rng.choice([0, 1, 1e25]),
+    }
+    for settings in ({"gamma": 0.9}, {"gamma": 1}, {"gamma": 1, "horizon": 4}, {"criterion": "average"}):
+        draw = {"name": "n", "poisson": rng.choice([2, "x + a"])}
+        reference = dp_solver.solve(settings | {"dynamics": keys | {"random": [draw | {"max": 120}]}})
+        try:
+            result = dp_solver.solve(settings | {"dynamics": keys | {"random": [draw]}})
+        except dp_solver.Refusal as refusal:
+            assert 'Give n a "max"' in str(refusal)
+            continue
+        ours, true = result.value_array, reference.value_array
+        known = ~np.isnan(ours) & ~np.isnan(true)
+        assert np.array_equal(np.isinf(ours[known]), np.isinf(true[known]))
+        if result.error_bound is not None and reference.error_bound is not None:
+            bound = result.error_bound + reference.error_bound + 1e-130
+            finite = known & np.isfinite(ours)
+            assert (np.abs(ours[finite] - true[finite]) <= bound).all()

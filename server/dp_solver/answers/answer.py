@@ -168,6 +168,9 @@ class Answer:
             best = np.minimum(best, self._backup(self.policy.choices[owners]))
         with np.errstate(invalid="ignore"):
             tied: Bools = (q == best) | (q >= best - slack - 1e-13 * np.abs(best))
+        if self.question.policy is None and self.truth is None and self.status == "converged":
+            # The returned action is proven to be as good as the best, to within the tolerance.
+            tied |= self.policy.choices[owners] == (np.arange(len(q)) if choices is None else choices)
         return tied
 
     @cached_property
