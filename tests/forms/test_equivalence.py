@@ -104,11 +104,14 @@ def test_the_examples_in_refusals_are_correct(form):
     assert dp_solver.solve(EXAMPLES[form]).status == "converged"
 
 
+TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi-"))
+
+
 @pytest.mark.parametrize(
     ("name", "keywords"),
     [
         ("FrozenLake-v1", {}), ("FrozenLake-v1", {"is_slippery": False, "map_name": "8x8"}), ("CliffWalking-v1", {}),
-        ("CliffWalking-v1", {"is_slippery": True}), ("Taxi-v4", {}), ("Taxi-v4", {"is_rainy": True}),
+        ("CliffWalking-v1", {"is_slippery": True}), (TAXI, {}), (TAXI, {"is_rainy": True}),
     ],
 )  # fmt: skip
 def test_gym_is_the_environments_own_table(name, keywords):
@@ -197,9 +200,10 @@ def test_a_random_map_is_not_taken_for_the_standard_one():
         dp_solver.load({"gym": "FrozenLake-v1", "params": {"map_name": None}, "gamma": 0.9})
 
 
-def test_a_state_reward_that_is_never_paid_is_flagged():
+def test_a_state_reward_that_is_never_paid_is_refused():
     mdp = {"arrays": {"P": [[[0, 1]], [[0, 0]]], "R": [-1, 10]}, "gamma": 0.9}
-    assert [flag.code for flag in dp_solver.solve(mdp | {"terminal": [1]}).flags] == ["terminal_reward_ignored"]
+    with pytest.raises(dp_solver.Refusal, match="two ways"):
+        dp_solver.solve(mdp | {"terminal": [1]})
     valued = dp_solver.solve(mdp | {"terminal": {1: 10}})
     assert (valued.start_value, valued.flags) == (pytest.approx(8), [])
 

@@ -235,3 +235,17 @@ def test_a_terminal_given_beside_an_id_is_judged_as_in_the_model():
     model_id = dp_solver.solve(rows("x a y 1 1; y exit y 1 5 done", 0.9)).model_id
     assert "two ways" in refusal(value, {"id": model_id}, terminal=["y"])
     assert value({"id": model_id}, terminal={"y": 5}) == pytest.approx(5.5)
+
+
+def test_an_npz_does_not_drop_a_terminal_states_reward(tmp_path):
+    np.savez(tmp_path / "m.npz", first=[0, 1, 2], indptr=[0, 1, 2], next=[1, 1], prob=[1, 1], reward=[-0.04, 1])
+    assert "two ways" in refusal(value, {"file": tmp_path / "m.npz"}, terminal=[1])
+
+
+def test_numpy_integers_as_constants():
+    variables = {"state": [{"name": "x", "min": 0, "max": 1}], "action": [{"name": "a", "values": [0]}]}
+    assert value({"dynamics": variables | {"let": {"r": np.arange(1, 3)}, "reward": "r[x]"}}) == pytest.approx(10)
+
+
+def test_a_huge_range_of_states_to_report():
+    assert refusal(dp_solver.solve, "gridworld", states=range(10**20)).startswith("state_space_too_large")

@@ -48,9 +48,9 @@ class Blueprint(ABC):
     ) -> None:
         """`mode` is whatever else, beside the document's form, decides the rows."""
         form = reading.document.model_dump(include=_RECIPE_KEYS, exclude_none=True, warnings=False)
-        text = json.dumps(
-            [form, mode, reading.conventions, sorted(map(str, reading.fractions.values()))], sort_keys=True, default=str
-        )
+        parts = [form, mode, reading.conventions, sorted(map(str, reading.fractions.values()))]
+        # A constant may hold NumPy's numbers.
+        text = json.dumps(parts, sort_keys=True, default=str)
         recipe = blake3(text.encode()).digest()
         self.outline = replace(header, recipe=recipe, conventions=(*header.conventions, *conventions))
         self._text_bytes = len(text)

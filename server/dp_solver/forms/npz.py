@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dp_solver.forms.draft import Draft, Reading, complete, names_for, outline
+from dp_solver.forms.lost_rewards import check_terminal_rewards
 from dp_solver.model.budget import checkpoint, reserve, reserve_model, reserve_more
 from dp_solver.model.choices import are_offsets, narrowed
 from dp_solver.model.mdp import MDP
@@ -85,4 +86,7 @@ def read_npz(reading: Reading, path: Path, where: str) -> MDP:
     reserve_more(len(prob) * ((20 if successor.itemsize > 4 else 4) + 8 * (prob.dtype != np.float64)), where)
     indices = first.astype(np.int32, copy=False), indptr.astype(np.int32, copy=False), narrowed(successor)
     draft = Draft(*indices, prob.astype(np.float64, copy=False), reward=reward.astype(np.float64, copy=False))
-    return complete(reading, outline(reading, states, actions), draft, ends=True)
+    mdp = complete(reading, outline(reading, states, actions), draft, ends=True)
+    # Only now are the next states known to exist.
+    check_terminal_rewards(document, mdp, draft)
+    return mdp

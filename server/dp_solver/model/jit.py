@@ -108,7 +108,11 @@ def _specimen(argument: Any) -> Any:
     """An argument of the same type that keeps no model alive."""
     if isinstance(argument, tuple):
         return tuple(map(_specimen, argument))
-    return np.empty((0,) * argument.ndim, argument.dtype) if isinstance(argument, np.ndarray) else argument
+    if not isinstance(argument, np.ndarray):
+        return argument
+    specimen = np.empty((0,) * argument.ndim, argument.dtype)
+    specimen.flags.writeable = argument.flags.writeable
+    return specimen
 
 
 class Kernel(Generic[P, R]):

@@ -7,6 +7,7 @@ from pydantic import Field, SkipValidation
 from dp_solver.answers.question import Target
 from dp_solver.claims.claim import Claim, Standard
 from dp_solver.forms.document import LIST, ONE, Document, by_shape
+from dp_solver.forms.long_lists import piecewise
 from dp_solver.forms.scalars import Boolean, Count, Name, Number, Positive, Strict, between
 
 Model = SkipValidation[Document | str]
@@ -14,7 +15,8 @@ Tolerance = Annotated[Number, *between(gt=0, le=1e200)]
 Seconds = Annotated[Number, *between(gt=0)]
 Extra = Literal["q_values", "optimal_actions", "trace", "grid", "plot"]
 States = Annotated[
-    Annotated[list[Name], Field(fail_fast=True), LIST] | Annotated[Name, ONE], *by_shape('Give a list, or "all"')
+    Annotated[list[Name], Field(fail_fast=True), piecewise("states"), LIST] | Annotated[Name, ONE],
+    *by_shape('Give a list, or "all"'),
 ]
 _Settings = Annotated[list[Any], Field(min_length=1, max_length=100)]
 Variation = Annotated[dict[str, _Settings], Field(min_length=1, max_length=1)]
