@@ -14,7 +14,7 @@ from dp_solver.answers.question import Question
 from dp_solver.answers.solving import answer
 from dp_solver.answers.tuned import Effort, process_for, solve_with
 from dp_solver.claims.brackets import UNDERFLOW, Bracket, best_by_state, narrowings, reward_sizes, rounding_share
-from dp_solver.claims.numbers import sizes_of
+from dp_solver.claims.numbers import distance, sizes_of
 from dp_solver.engine.backup import q_values
 from dp_solver.engine.run import SMALL_TRANSITIONS
 from dp_solver.model.arrays import Bools, Floats, largest_finite, sums_by
@@ -101,7 +101,12 @@ class Truth(Answer):
         with np.errstate(all="ignore"):
             bracket = left[0](mdp, process, self.bracket)
         policy = self.policy if evaluates else Policy(bracket.solution.proof.policy)
-        return replace(self, solution=bracket.solution, policy=policy, bracket=bracket, tried=self.tried + 1)
+        solution = bracket.solution
+        if process.stray:
+            # Narrowing follows the rows, and not a cut tail. The bound that is reported stays the checker's.
+            moved = largest_finite(distance(bracket.values, self.bracket.values))
+            solution = replace(solution, proof=replace(solution.proof, error=self.solution.proof.error + moved))
+        return replace(self, solution=solution, policy=policy, bracket=bracket, tried=self.tried + 1)
 
     def sharpened_until(self, is_enough: Callable[["Truth"], bool]) -> "Truth":
         truth = self
@@ -120,7 +125,7 @@ class Truth(Answer):
     def for_start(self) -> Answer:
         """To cite: its bound is the start's own, where that has been narrowed."""
         proof = replace(self.solution.proof, error=self.start_noise)
-        is_narrowed = self.tried and math.isfinite(self.start_value)
+        is_narrowed = self.tried and math.isfinite(self.start_value) and not self.mdp.process.stray
         return replace(self, solution=replace(self.solution, proof=proof)) if is_narrowed else self
 
     @property
@@ -165,7 +170,7 @@ class Truth(Answer):
     def value_noise(self) -> Floats:
         """How far each of `values` can be from what was asked for."""
         if self.truth is None:
-            return self.bracket.noise[: self.mdp.n_states]
+            return self.bracket.noise[: self.mdp.n_states] + self.mdp.terminal_error * np.isfinite(self.values)
         unfinished = self.solution.stopped_by == "no_progress"
         noise = self.noise if unfinished else _ITERATE_ROUNDING * self.state_terms
         return np.where(np.isfinite(self.values) & ~self.mdp.is_terminal, noise, 0.0)
