@@ -161,12 +161,13 @@ def _as_array(table: Any, shape: tuple[int, ...]) -> Floats | None:
 
 
 def read_values(mdp: MDP, table: Any, where: str) -> Numbers:
-    """One number for each state."""
+    """One number for each state. What is given for a dead end, which has no value, is ignored."""
+    has_value = np.ones(mdp.n_states, np.bool_) if mdp.dead_ends is None else ~mdp.dead_ends
     if (values := _as_array(table, (mdp.n_states,))) is not None:
-        return Numbers(values, np.ones(len(values), np.bool_))
+        return Numbers(np.where(has_value, values, 0.0), has_value)
     values, given = np.zeros(mdp.n_states), np.zeros(mdp.n_states, np.bool_)
     for state, item in entries(mdp, table, where):
-        if item is not None:
+        if item is not None and has_value[state]:
             values[state] = item if type(item) is float else read_number(item, at_state(mdp, state, where))
             given[state] = True
     return Numbers(values, given)

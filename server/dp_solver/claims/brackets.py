@@ -175,9 +175,8 @@ def _by_milder_penalties(mdp: MDP, process: Process, bracket: Bracket) -> Bracke
             return Fraction(floor) if capped[choice] else reward, outcomes
 
         reward, scale = np.where(capped, floor, process.reward), np.where(capped, -floor, sizes)
-        proof = _solve_tightly(
-            mdp, replace(process, reward=reward, reward_scale=scale, exact_row=exact_row and capped_row)
-        )
+        milder = replace(process, reward=reward, reward_scale=scale, outcome_reward=None)
+        proof = _solve_tightly(mdp, replace(milder, exact_row=exact_row and capped_row))
         meets = np.append(capped, False)[proof.policy] | ((proof.policy < 0) & ~process.is_terminal)
         is_clear = distances_to(follow(process, proof.policy), meets) == UNREACHED
         bracket = _merged(bracket, is_clear, proof, proof.error + proof.loss, proof.policy)

@@ -123,7 +123,9 @@ class Loader:
             expanded, convention = expand_preset(given)
             return self._read(expanded, (convention,), given)
         if form == "id":
-            return self.amend(self.look_up(given["id"]), _beside(given, "id"))
+            stored, changes = self.look_up(given["id"]), _beside(given, "id")
+            _check_namesakes(outline_of(stored).source or {}, changes)
+            return self.amend(stored, changes)
         if form == "file":
             return self._read_file(given, Reading(document, fractions))
         has_parameters = form in ("grid", "dynamics") or isinstance(document.gym, str)
@@ -161,12 +163,12 @@ class Loader:
         return nested.load(override(inner, _beside(given, "file")))
 
     def amend(self, loaded: Loaded, changes: dict[str, Any]) -> Loaded:
-        """The model with these keys of its document replaced."""
+        """The model with these keys of its document replaced. Nothing in `let` changes with them."""
         if not changes:
             return loaded
         old = outline_of(loaded)
         if old.source is not None:
-            amended = self._read(override(old.source, changes))
+            amended = self._read(_merged(old.source, changes))
             if isinstance(amended, Blueprint) and isinstance(loaded, MDP) and amended.outline.recipe == old.recipe:
                 return amended.with_rows_of(loaded)
             return amended
@@ -189,14 +191,23 @@ class Loader:
         return complete(reading, header, draft, ends=ends)
 
 
-def override(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The document with these keys replaced. Parameters are replaced one by one."""
-    dynamics = document.get("dynamics")
+def _check_namesakes(document: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+    """A gamma or horizon in `let` that equals the model's own is most likely meant to be the same thing."""
+    dynamics = document.get("dynamics") if changes.keys() & {"gamma", "horizon"} else None
     constants = dynamics.get("let") if isinstance(dynamics, Mapping) else None
     for key in ("gamma", "horizon") if isinstance(constants, Mapping) else ():
         if constants and key in constants and constants[key] == document.get(key) != changes.get(key, constants[key]):
             what = f'"let" has a {key} of the same value, which would not change with it.'
             raise refuse("invalid_model", key, what, 'Send the model with both changed, or rename the one in "let".')
+
+
+def override(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The document with these keys replaced. Parameters are replaced one by one."""
+    _check_namesakes(document, changes)
+    return _merged(document, changes)
+
+
+def _merged(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     merged = {**document, **changes}
     if isinstance(document.get("params"), Mapping) and isinstance(changes.get("params"), Mapping):
         merged["params"] = {**document["params"], **changes["params"]}
