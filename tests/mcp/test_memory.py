@@ -9,12 +9,18 @@ import pytest
 
 import dp_solver
 from benchmarks.limits import TABLES, gridworld, many_actions, placed_cells, ring_rows
+from dp_solver.answers.loops import loop_flags
+from dp_solver.engine.run import Tolerance
+from dp_solver.engine.solution import Request
+from dp_solver.engine.solve import solve_process
 from dp_solver.forms.validation import parsed_bytes
 from dp_solver.mcp.calls import Runner
 from dp_solver.mcp.limits import Limits
 from dp_solver.model import memory
+from dp_solver.model.budget import Budget, spending
 from dp_solver.model.refusal import Refusal
 from dp_solver.tools.workspace import Workspace
+from tests.models import rows
 
 MB = 10**6
 CGROUPS = {
@@ -104,3 +110,12 @@ def test_arrays_are_read_in_pieces_and_must_be_whole(tmp_path, save):
             cut.writestr(name, whole.read(name)[: -8 if name == "reward.npy" else None])
     with pytest.raises(Refusal, match="not a readable"):
         dp_solver.load({"file": tmp_path / "cut.npz", "gamma": 0})
+
+
+def test_an_infinite_total_is_flagged_though_there_is_no_time_to_find_its_loop():
+    mdp = dp_solver.load(rows("x a x 1 1", 1))
+    solution = solve_process(mdp.process, Request(Tolerance(1e-6)))
+    with spending(Budget(deadline=0.0)):
+        (flag,) = loop_flags(mdp, solution, None)
+    assert flag.code == "unbounded"
+    assert "no time to find the loop" in flag.message

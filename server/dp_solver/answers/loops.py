@@ -1,13 +1,11 @@
 """Flags for totals that are infinite or not determined, with the loop that shows why."""
 
-import math
-
 import numpy as np
 
 from dp_solver.answers.policy import Policy
 from dp_solver.engine.solution import Solution
-from dp_solver.model.arrays import Bools
-from dp_solver.model.budget import grace
+from dp_solver.model.arrays import Bools, Floats
+from dp_solver.model.budget import SECONDS_FOR_LAST_PROOF, OutOfTime, grace
 from dp_solver.model.end_components import end_components
 from dp_solver.model.graph import reachable, staying_within
 from dp_solver.model.mdp import MDP
@@ -93,11 +91,23 @@ def _balance_findings(mdp: MDP, solution: Solution, policy: Policy | None) -> li
     return [Flag("undefined_total", f"The total is not determined at {place}: {why}.")]
 
 
+def _unexplained(mdp: MDP, values: Floats) -> list[Flag]:
+    kinds = ("unbounded", "infinite", np.isinf(values)), ("undefined_total", "not determined", np.isnan(values))
+    return [
+        Flag(code, f"The total is {words} at {_place(mdp, states)[1]}. There was no time to find the loop.")
+        for code, words, states in kinds
+        if states.any()
+    ]
+
+
 def loop_flags(mdp: MDP, solution: Solution, policy: Policy | None) -> list[Flag]:
     """The findings, each with what can be done about it, and whether a loop was taken to be balanced."""
-    with grace(math.inf):
-        findings = [] if solution.classes is None else loop_findings(mdp, solution.classes, policy)
-        findings += _balance_findings(mdp, solution, policy)
+    try:
+        with grace(SECONDS_FOR_LAST_PROOF):
+            findings = [] if solution.classes is None else loop_findings(mdp, solution.classes, policy)
+            findings += _balance_findings(mdp, solution, policy)
+    except OutOfTime:
+        findings = _unexplained(mdp, solution.proof.values)
     flags = [Flag(flag.code, f"{flag.message} {_WAYS_OUT}") for flag in findings]
     if solution.balance is not None and solution.balance.exact_potential is None:
         message = "Rewards that cancel round a loop to within rounding, as shaping's do, are taken to cancel exactly."

@@ -11,7 +11,6 @@ from dp_solver.claims.learned import check_learned
 from dp_solver.claims.policy_check import check_policy, is_held_to_margin
 from dp_solver.claims.reference import Reference
 from dp_solver.claims.returns import check_returns
-from dp_solver.claims.truth import reserve_copies
 from dp_solver.model.budget import OutOfTime
 
 _OUT_OF_TIME = "The time ran out. Raise time_limit."
@@ -62,7 +61,6 @@ def _decide(reference: Reference, stated: Stated, kind: Kind, policy_passed: boo
     check = undecided(kind, _OUT_OF_TIME)
     try:
         from_start = _is_judged_from_start(reference, stated, kind)
-        reserve_copies(reference.mdp, 2 if from_start or kind == "policy" else 1 if kind == "q_values" else 0.5)
         against: Reference | None = reference.knowing_start if from_start else reference
         while against is not None:
             try:

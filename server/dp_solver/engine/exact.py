@@ -9,6 +9,7 @@ import numpy as np
 
 from dp_solver.engine.proper import make_ending
 from dp_solver.engine.solution import Solution
+from dp_solver.engine.stages import Stages
 from dp_solver.engine.total import FinitePart
 from dp_solver.model import isolate
 from dp_solver.model.arrays import Floats, Ints
@@ -114,9 +115,9 @@ def _backward_induction(process: Process, horizon: int, approximate: Solution) -
     for stage in reversed(range(horizon)):
         values = _greedy(exact, values, stages[stage])
     proof = exact_proof(list(values), approximate.proof.values, stages[0].copy())
-    offsets = np.maximum(stages[:-1] - process.first[:-1], -1)
+    kept = Stages(np.arange(horizon + 1, dtype=np.int32), np.maximum(stages[:-1] - process.first[:-1], -1))
     return replace(
-        approximate, proof=proof, guarantee="exact", stopped_by="tolerance", stages=offsets, exact_values=list(values)
+        approximate, proof=proof, guarantee="exact", stopped_by="tolerance", stages=kept, exact_values=list(values)
     )
 
 

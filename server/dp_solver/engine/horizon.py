@@ -1,7 +1,6 @@
 """Solving with a horizon: backward induction, keeping each stage's policy as far as memory allows."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -40,6 +39,6 @@ def solve_horizon(process: Process, horizon: int, request: Request) -> Solution:
             raise
         return Solution(unproven(induction.values, policy, math.inf), "backward_induction", "time_limit", tally)
     proof = Proof(induction.values, policy, induction.error, induction.loss, 0.0)
-    stages: Any = log.stages()
+    stages = log.stages()
     stopped_by: StoppedBy = "tolerance" if meets(proof, request.tolerance) else "rounding"
     return Solution(proof, "backward_induction", stopped_by, tally, stages=stages, later_values=induction.previous)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dp_solver.engine.run import NOISE, Algorithm, Run, StoppedBy, Tally, Tolerance
+from dp_solver.engine.stages import Stages
 from dp_solver.model.arrays import Floats, Ints, largest_finite
 from dp_solver.model.budget import SECONDS_FOR_LAST_PROOF, OutOfTime, grace, progress
 from dp_solver.proof.balance import Balance
@@ -37,7 +38,7 @@ class Solution:
     # Under the average criterion the proof's values are the gain.
     bias: Floats | None = None
     # With a horizon: each stage's actions, counted from each state's first choice, and the values after one decision.
-    stages: Ints | None = None
+    stages: Stages | None = None
     later_values: Floats | None = None
     # None at a state that is not finite.
     exact_values: list[Rational | None] | None = None

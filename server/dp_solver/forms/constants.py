@@ -9,6 +9,7 @@ from dp_solver.forms.doubles import as_read
 from dp_solver.forms.operations import Level, Node
 from dp_solver.forms.scalars import Fractions, is_finite, parse_number
 from dp_solver.model.arrays import Floats
+from dp_solver.model.budget import reserve_more
 from dp_solver.model.names import ListedNames
 from dp_solver.model.rational import Reader
 from dp_solver.model.refusal import refuse
@@ -87,12 +88,13 @@ def nested_constant(data: Any, text: str, where: str, names: Literals) -> Node:
     containers = [data]
     while True:
         are_lists = all(isinstance(container, list) for container in containers)
-        keyed = [dict(enumerate(container)) if isinstance(container, list) else container for container in containers]
-        if not all(keyed):
+        if not all(containers):
             raise refuse("invalid_model", where, f"{quote(text)} has an empty list.", "Give it an entry.")
-        count = sum(map(len, keyed))
+        count = sum(map(len, containers))
         if len(levels) == _MOST_LEVELS or count > MAX_TABLE_ENTRIES:
             break
+        reserve_more(120 * count, where)
+        keyed = [dict(enumerate(container)) if isinstance(container, list) else container for container in containers]
         codes, keys_are_names = names.encode([key for container in keyed for key in container], where)
         keys, place = np.unique(names.as_doubles(codes)[0], return_inverse=True)
         if len(keyed) * len(keys) > MAX_TABLE_ENTRIES:

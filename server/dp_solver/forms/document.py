@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     ConfigDict,
     Discriminator,
     Field,
@@ -22,6 +23,7 @@ from typing_extensions import TypedDict
 
 from dp_solver.forms.long_lists import piecewise
 from dp_solver.forms.scalars import Boolean, Chance, Count, Integer, Name, Number, Positive, Strict, between
+from dp_solver.model.budget import checkpoint
 
 MAX_VARIABLES = 24
 
@@ -108,6 +110,12 @@ class Cell(Strict):
     wall: Boolean = False
 
 
+def _in_time(cell: Cell) -> Cell:
+    """A board can have a million cells, and nothing else would stop their checking."""
+    checkpoint()
+    return cell
+
+
 SlipRule = Literal["sides", "others", "all", "stay", "back"]
 
 
@@ -123,7 +131,7 @@ class Grid(Strict):
     """The total chance of not moving as meant."""
     slip_to: SlipRule = "sides"
     """Where that chance goes, evenly: the two sides, the three other directions, all four, nowhere, or backward."""
-    cells: dict[Name, Cell] = {}
+    cells: dict[Name, Annotated[Cell, AfterValidator(_in_time)]] = {}
     """By map character or "row,col"."""
 
     @property

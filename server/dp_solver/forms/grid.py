@@ -11,7 +11,7 @@ from dp_solver.forms.board import Board, read_board
 from dp_solver.forms.document import Cell, Grid, SlipRule
 from dp_solver.forms.draft import Draft, Reading, listed_names, outline
 from dp_solver.model.arrays import Bools, Floats, Ints
-from dp_solver.model.budget import paced, reserve_more
+from dp_solver.model.budget import paced
 from dp_solver.model.jit import kernel
 from dp_solver.model.names import NumberedNames, ProductNames
 from dp_solver.model.rational import Reader
@@ -37,8 +37,6 @@ _SLIP_WORDS = {
 }
 _MOVES, _TERMINAL, _EXIT, _JUMP = range(4)
 _MOST_REWARD_PAIRS = 250_000
-# A model's id is made from its start as text.
-_BYTES_PER_START = 250
 
 
 def slipped(move: Move, slip: Fraction, rule: SlipRule) -> list[tuple[Move, Fraction]]:
@@ -138,7 +136,6 @@ class GridBlueprint(Blueprint):
         actions = [*moves, "exit"] if self._has_exit else moves
         is_marked = np.frombuffer(board.text.encode("ascii", "replace"), np.uint8) == ord("S")
         starts = self._state_of[is_marked & is_floor] if board.text else cells[:0]
-        reserve_more(_BYTES_PER_START * len(starts), "grid")
         states = ProductNames(dict(axes), None if is_floor.all() else cells)
         header = outline(reading, states, listed_names(actions, "actions"), EvenStart(starts))
         super().__init__(reading, header, _conventions(grid, board, actions), states_per_block=16_384)

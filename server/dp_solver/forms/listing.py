@@ -12,7 +12,7 @@ from dp_solver.forms.draft import Reading, complete, in_choice_order, listed_nam
 from dp_solver.forms.long_lists import BYTES_PER_NAME
 from dp_solver.forms.lost_rewards import check_terminal_rewards, no_rewards
 from dp_solver.model.arrays import Bools, Floats, Ints
-from dp_solver.model.budget import checkpoint, reserve
+from dp_solver.model.budget import checkpoint, reserve, reserve_more
 from dp_solver.model.mdp import MDP
 from dp_solver.model.names import ListedNames, Names, NumberedNames
 from dp_solver.model.refusal import Problem, refuse, refuse_any
@@ -100,6 +100,7 @@ def assemble(reading: Reading, listing: Listing, where: str, also: list[str] | N
     document = reading.document
     if not listing.prob:
         raise refuse("invalid_model", where, "It has no transitions.", "Give at least one.")
+    reserve_more(150 * max(len(listing.state.numbers), len(listing.next.numbers)), where)
     used = list({**dict.fromkeys(also or ()), **listing.state.numbers, **listing.next.numbers})
     states = _names(document.states, used, "states")
     actions = _names(document.actions, list(listing.action.numbers), "actions")

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dp_solver.model.budget import reserve_more
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Bools = NDArray[np.bool_]
@@ -29,6 +31,7 @@ def offsets(counts: NDArray[Any]) -> Ints:
 
 def owners(starts: Ints) -> Ints:
     """For each item of the ranges `starts[i]:starts[i + 1]`, the number i of its range."""
+    reserve_more(4 * int(starts[-1]) + 16 * len(starts))
     return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
 
 
@@ -45,11 +48,13 @@ def owners_of(starts: Ints, items: NDArray[Any]) -> Ints:
 
 def places_within(starts: Ints) -> Ints:
     """For each item of the ranges, its place in its own range."""
+    reserve_more(8 * int(starts[-1]) + 12 * len(starts))
     return np.arange(starts[-1], dtype=np.int32) - np.repeat(starts[:-1], np.diff(starts))
 
 
 def items_of(begins: Ints, starts: Ints) -> Ints:
     """Ranges as long as those of `starts`, end to end, with range i counting up from `begins[i]`."""
+    reserve_more(8 * int(starts[-1]) + 16 * len(starts))
     return np.arange(starts[-1], dtype=np.int32) + np.repeat(begins - starts[:-1], np.diff(starts))
 
 

@@ -19,6 +19,7 @@ from dp_solver.model.process import Process
 from dp_solver.model.rational import Reader
 from dp_solver.model.refusal import refuse
 from dp_solver.model.rules import Flag, check_state_count
+from dp_solver.model.start import as_arrays
 from dp_solver.model.table import Table
 from dp_solver.model.text import quote
 
@@ -104,7 +105,8 @@ class Outline:
 
     def identify(self, content: bytes) -> str:
         """Two models share an id only if every call on it, overrides and `vary` included, has one answer."""
-        settings = self.gamma, self.objective, self.horizon, self.criterion, list(self.start.items())
+        settings = self.gamma, self.objective, self.horizon, self.criterion
+        content += b"".join(blake3(array.view(np.uint8).data).digest() for array in as_arrays(self.start))
         return blake3(content + ascii((settings, self._intent())).encode()).hexdigest(16)
 
     def _intent(self) -> list[tuple[str, str]]:
@@ -214,18 +216,19 @@ class MDP(Outline):
     @cached_property
     def start_arrays(self) -> tuple[Ints, Floats]:
         """The start states, and their probabilities normalised."""
-        probs = np.array(list(self.start.values()))
-        return frozen(np.array(list(self.start), np.int32)), frozen(probs / math.fsum(probs))
+        states, probs = as_arrays(self.start)
+        return frozen(states), frozen(probs / math.fsum(probs.data))
 
     def at_start(self, values: Floats) -> float:
         """The mean of these values over the start."""
         states, probs = self.start_arrays
-        terms = (values[states] * probs).tolist()
-        return math.fsum(terms) if all(map(math.isfinite, terms)) else float(sum(terms))
+        terms = values[states] * probs
+        return math.fsum(terms.data) if np.isfinite(terms).all() else float(sum(terms.data))
 
     @cached_property
     def exact(self) -> ExactNumbers:
-        settings, listed = (self.gamma or 0.0, *self.start.values()), frozenset(self.listed_terminal)
+        chances = np.unique(as_arrays(self.start)[1]).tolist()
+        settings, listed = (self.gamma or 0.0, *chances), frozenset(self.listed_terminal)
         return ExactNumbers(self.table, self.formulas, self.choice_action, self.terminal_values, listed, settings)
 
     @property

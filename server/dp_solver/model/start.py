@@ -1,10 +1,10 @@
 """A start that is equally likely at each of many states. As a dict, millions of them would outweigh the model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from dp_solver.model.arrays import Ints
+from dp_solver.model.arrays import Floats, Ints
 from dp_solver.model.frozen import Snapshot, frozen
 
 _STATES_AT_A_TIME = 4096
@@ -34,3 +34,10 @@ class EvenStart(Snapshot[int, float]):
 
     def __repr__(self) -> str:
         return f"EvenStart({self.states!r})"
+
+
+def as_arrays(start: Mapping[int, float]) -> tuple[Ints, Floats]:
+    """The states of any start, and their chances as given."""
+    if isinstance(start, EvenStart):
+        return start.states, np.full(len(start), 1 / len(start))
+    return np.fromiter(start, np.int32, len(start)), np.fromiter(start.values(), np.float64, len(start))

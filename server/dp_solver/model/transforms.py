@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from dp_solver.model.arrays import TINY, Bools, Floats, Indices, Ints, Rows, items_of, offsets
-from dp_solver.model.budget import checkpoint, reserve_model
+from dp_solver.model.budget import checkpoint, reserve_model, reserve_more
 from dp_solver.model.jit import kernel
 from dp_solver.model.process import Block, ExactRow, Process
 from dp_solver.model.rational import NotRational
@@ -54,6 +54,7 @@ def select(process: Process, choices: Ints, first: Ints, rename: Ints | None = N
     indptr = np.empty(len(choices) + 1, np.int32)
     _measure_rows(process.rows[1], choices, indptr)
     size, scale, exact_row = int(indptr[-1]), process.reward_scale, process.exact_row
+    reserve_more(12 * size + 16 * len(choices))
 
     def selected_row(choice: int) -> ExactRow:
         assert exact_row is not None
@@ -137,8 +138,11 @@ def mix(
     from scipy import sparse
 
     starts, choices, weights = parts
+    reserve_more(12 * len(choices) + 16 * len(starts))
     lengths = np.add.reduceat(np.diff(process.indptr)[choices], starts[:-1], dtype=np.int64) if len(choices) else starts
     reserve_model(process.n_states, len(starts), int(np.minimum(lengths, process.n_states).sum()))
+    # That is the most. A mixture is at least about as long as an average row.
+    reserve_more((32 + 16 * process.n_transitions // max(process.n_choices, 1)) * len(starts))
     lottery = sparse.csr_array((weights, choices, starts), (len(starts) - 1, process.n_choices))
     mixed = lottery @ process.matrix()
     sizes = np.abs(process.reward) if process.reward_scale is None else process.reward_scale

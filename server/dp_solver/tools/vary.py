@@ -1,6 +1,5 @@
 """Solving again for each value of one parameter."""
 
-import math
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ from dp_solver.forms.document import Grid
 from dp_solver.forms.load import Loader, built
 from dp_solver.forms.presets import PRESETS
 from dp_solver.forms.validation import validate
-from dp_solver.model.budget import OutOfTime, grace
+from dp_solver.model.budget import SECONDS_FOR_LAST_PROOF, OutOfTime, grace
 from dp_solver.model.mdp import MDP
 from dp_solver.model.names import ListedNames
 from dp_solver.model.refusal import refuse
@@ -82,7 +81,7 @@ def varied(mdp: MDP, target: Target, path: str, value: Any) -> tuple[MDP, Target
 
 
 def _row(found: Answer, name: str, value: Any, with_trace: bool) -> Run:
-    tally, start = found.solution.tally, View(found, list(found.mdp.start)[:1]).optimal_actions()
+    tally, start = found.solution.tally, View(found, [next(iter(found.mdp.start))]).optimal_actions()
     run = Run(
         parameter=name,
         value=value.item() if hasattr(value, "item") else value,
@@ -111,13 +110,13 @@ def vary(
         try:
             model, asked = varied(mdp, target, name, value)
             found = answer(model, read_question(model, asked), effort)
+            with grace(SECONDS_FOR_LAST_PROOF):
+                known = [state for state in map(model.states.find, names) if state is not None]
+                best = View(found, known).optimal_actions() if found.status != "no_value" else {}
+                runs.append(_row(found, name, value, effort.trace))
         except OutOfTime:
             flags["runs"] = Flag("runs_skipped", f"The time ran out after {len(runs)} of {len(values)} runs.")
             break
-        with grace(math.inf):
-            runs.append(_row(found, name, value, effort.trace))
-            known = [state for state in map(model.states.find, names) if state is not None]
-            best = View(found, known).optimal_actions() if found.status != "no_value" else {}
         for flag in flags_of(found):
             # Each is said once, at the first value where it holds.
             kind = flag.code, flag.code == "gamma_not_below_one" and model.gamma == 1

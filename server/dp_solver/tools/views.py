@@ -155,9 +155,8 @@ class View:
             changes = stages.starts[begin + 1 + np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))]
             yield from changes[changes > 1].tolist()
 
-    def stages(self, given: Stages | Ints) -> tuple[list[Stage], bool]:
+    def stages(self, table: Stages) -> tuple[list[Stage], bool]:
         """The later decisions, and whether some are left out. In a long horizon, equal ones are listed once."""
-        table = given if isinstance(given, Stages) else Stages(np.arange(len(given) + 1, dtype=np.int32), given)
         horizon, most = self._mdp.horizon or 0, max(1, _MOST_STAGE_ENTRIES // max(len(self._states), 1))
         later = chain([1], self._changes(table)) if horizon > _LISTED_STAGES else range(1, len(table))
         begins = list(islice(later, most + 1)) if len(table) > 1 else []
