@@ -34,6 +34,6 @@ def solve(mdp: Any = None, **arguments: Any) -> Solved:
 def verify(mdp: Any = None, claim: Any = None, **arguments: Any) -> Verified:
     """Judge a claim, and name the likely mistake.
 
-    Takes `target`, `tolerance`, `decimals`, `scope`, `confidence`, `margin`, `include` and `time_limit`.
+    Takes `target`, `tolerance`, `decimals`, `entries`, `scope`, `confidence`, `margin`, `include` and `time_limit`.
     """
     return _verify.verify(WORKSPACE, {"mdp": mdp, "claim": claim, **arguments})

@@ -93,10 +93,10 @@ class Answer:
         has_value = self.solution.stopped_by == "sweeps" or math.isfinite(self.proven.start_value)
         return status_of(has_value and math.isfinite(self.start_value), self.error, self.tolerance)
 
-    @property
-    def reported_values(self) -> Floats:
-        """A copy of the values, with NaN at a dead end, which has none."""
-        return np.where(False if self.mdp.dead_ends is None else self.mdp.dead_ends, np.nan, self.values)
+    def reported(self, states: Ints | int | slice = slice(None)) -> Floats:
+        """A copy of these states' values, with NaN at a dead end, which has none."""
+        dead_ends = self.mdp.dead_ends
+        return np.where(False if dead_ends is None else dead_ends[states], np.nan, self.values[states])
 
     @property
     def claimed_start(self) -> float | None:

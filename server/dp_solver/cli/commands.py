@@ -137,7 +137,7 @@ def verify(
         str | None, Option(help="The states or [state, action] pairs asked for: JSON or a file.")
     ] = None,
     confidence: Annotated[float | None, Option(help="For sampled claims. Default 0.99.")] = None,
-    margin: Annotated[float | None, Option(help="For sampled claims: a share of the target. Default 0.1.")] = None,
+    margin: Annotated[float | None, Option(help="For sampled claims (default 0.1) and policies: a share.")] = None,
     time_limit: TimeLimit = None,
     plot: Plot = None,
     as_json: AsJson = False,

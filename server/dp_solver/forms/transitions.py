@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -18,6 +17,7 @@ from dp_solver.model.text import quote
 
 # Few enough to stay in the processor's cache from one column to the next.
 _ROWS_AT_A_TIME = 2000
+_MOST_KEYS = 20
 _ROWS = list[Transition]
 
 
@@ -30,12 +30,13 @@ def _place(form: str, number: int, row: Any) -> str:
 
 def _validated(rows: list[Any], reading: Reading) -> list[Transition]:
     """Counting the keys is quicker than looking for unknown ones, which is left for when something is wrong."""
-    validate = partial(adapter(_ROWS).validate_python, rows, context=reading.fractions)
     with suppress(ValidationError):
-        valid: list[Transition] = validate(extra="ignore")
+        valid: list[Transition] = adapter(_ROWS).validate_python(rows, context=reading.fractions, extra="ignore")
         if sum(map(len, valid)) == sum(map(len, rows)):
             return valid
-    checked: list[Transition] = validate()
+    # Pydantic keeps an error for each unknown key, and a few of them say enough.
+    shortened = [dict(islice(row.items(), _MOST_KEYS)) if isinstance(row, dict) else row for row in rows]
+    checked: list[Transition] = adapter(_ROWS).validate_python(shortened, context=reading.fractions)
     return checked
 
 

@@ -145,7 +145,7 @@ def _varied(runs: list[Run], title: str, axes: "Axes") -> None:
 def _values_panel(found: Answer) -> Panel:
     name = quantity(found) if found.status != "not_converged" else "Iterate, not converged"
     actions = drawn_actions(found) if found.policy.weights is None else None
-    return partial(_by_state, found.mdp, found.values, actions, f"{name}: {setting(found.mdp)}", "viridis")
+    return partial(_by_state, found.mdp, found.reported(), actions, f"{name}: {setting(found.mdp)}", "viridis")
 
 
 def draw_solution(found: Answer, trace: list[TraceStep] | None, runs: list[Run] | None) -> bytes:

@@ -163,7 +163,7 @@ class Solved(Result):
     @cached_property
     def value_array(self) -> Floats:
         """Every state's value. NaN is a total that is not determined, or a dead end."""
-        return self._answer.reported_values
+        return self._answer.reported()
 
     @cached_property
     def policy_array(self) -> Ints:

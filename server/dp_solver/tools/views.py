@@ -74,7 +74,7 @@ class View:
         return dict(zip(self.names, map(as_value, values[self._states].tolist()), strict=True))
 
     def values(self) -> dict[str, Value]:
-        return self.numbers(self._found.values)
+        return dict(zip(self.names, map(as_value, self._found.reported(self._states).tolist()), strict=True))
 
     def _action_names(self, actions: Ints) -> list[str]:
         return list(map(self._mdp.actions.__getitem__, paced(actions.tolist())))
@@ -174,10 +174,9 @@ class View:
         values: list[Rational] = found.solution.exact_values or []
 
         def own(state: int) -> object:
-            if values[state] is None:
-                return as_value(found.values[state])
-            worth = 0.0 if mdp.terminal_values is None else mdp.terminal_values[state]
-            return mdp.sign * values[state] + as_rational(mdp.reader(worth))
+            if not math.isfinite(value := float(found.reported(state))):
+                return as_value(value)
+            return mdp.sign * values[state] + as_rational(mdp.exact.worth(state))
 
         start = None
         if math.isfinite(found.start_value):
@@ -238,6 +237,8 @@ def grid_view(found: Answer, layout: Layout) -> tuple[GridView, bool]:
         width = max(len(cell) for row in cells for cell in row)
         return [" ".join(cell.rjust(width) for cell in row) for row in cells]
 
-    values = aligned([["#" if state < 0 else format(found.values[state], style) for state in row] for row in board])
+    values = aligned(
+        [["#" if state < 0 else format(float(found.reported(state)), style) for state in row] for row in board]
+    )
     policy = aligned([["#" if state < 0 else mark(state) for state in row] for row in board])
     return GridView(values=values, policy=policy), max(layout.state_at.shape) > _MOST_GRID_SIDE

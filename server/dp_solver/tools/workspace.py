@@ -21,7 +21,7 @@ A = TypeVar("A", bound=Strict)
 
 _LIBRARY_STORE_BYTES = 2**30
 # Some hosts send every object or list as a string of JSON.
-_MAY_BE_TEXT = ("claim", "target", "textbook", "policy", "states", "vary", "include")
+_MAY_BE_TEXT = ("claim", "target", "textbook", "policy", "states", "vary", "include", "entries")
 
 
 def read_arguments(kind: type[A], given: Mapping[str, Any]) -> A:
