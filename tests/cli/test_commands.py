@@ -24,6 +24,7 @@ def run(*arguments, **options):
         (["solve", "gridworld"], 0, "-3.46 -2.32 -1.17  0.00    → → → *"),
         (["solve", "gridworld", "--textbook", '{"sweeps": 2}'], 0, "After 2 sweeps, as asked"),
         (["solve", "forest", "--gamma", "1"], 1, "flag unbounded"),
+        (["solve", "forest", "--gamma", "1", "--textbook", '{"sweeps": 2}'], 0, "the true total there is inf"),
         (["solve", "forest", "--horizon", "3", "--exact"], 0, "26973/10000"),
         (["verify", "gridworld", '{"start_value": -6.617}'], 1, "wrong_gamma"),
         (["solve", "gridwrld"], 2, "Did you mean 'gridworld'"),

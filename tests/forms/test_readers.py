@@ -249,3 +249,25 @@ def test_numpy_integers_as_constants():
 
 def test_a_huge_range_of_states_to_report():
     assert refusal(dp_solver.solve, "gridworld", states=range(10**20)).startswith("state_space_too_large")
+
+
+@pytest.mark.parametrize(
+    ("mdp", "arguments", "words"),
+    [
+        ({"table": {0: {0: [[1, 0, 1]]}}, "fields": range(10**20)}, {}, "model_too_large: fields"),
+        ({"grid": {"rows": range(10**12)}}, {}, "model_too_large: rows"),
+        ({"preset": "inventory", "params": {"demand": range(10**12)}}, {}, "model_too_large: demand"),
+        ({"arrays": {"P": np.ones((1, 1, 1), "m8[s]"), "R": [1]}}, {}, "invalid_model: arrays.P[0][0][0]"),
+        ({"preset": "gridworld"}, {"policy": {10**5000: 1}}, "no state a huge integer"),
+        ({"preset": "gridworld"}, {"policy": [10**5000] * 16}, "no action a huge integer"),
+    ],
+)
+def test_what_python_cannot_hold_or_print_is_refused(mdp, arguments, words):
+    assert words in refusal(dp_solver.solve, mdp | {"gamma": 0.9}, **arguments)
+
+
+def test_a_row_with_very_many_keys_gets_a_short_refusal():
+    row = {"state": 0, "action": 0, "next": 0} | {f"key{number}": 1 for number in range(100_000)}
+    message = refusal(value, {"transitions": [row]})
+    assert "key0" in message
+    assert len(message) < 5000

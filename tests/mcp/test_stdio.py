@@ -13,6 +13,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from benchmarks.wire import stdio_server
 from dp_solver.mcp.fitting import MAX_RESULT_CHARACTERS
 from tests.models import gym_rows, rows
+from tests.proof.test_shaping import POTENTIALS, shaped_lake
 
 SLOW = {"mdp": {"preset": "gridworld", "params": {"size": 100}}, "textbook": {"sweeps": 10**7}}
 
@@ -211,5 +212,30 @@ def test_frozen_lake_without_a_discount():
         assert (await answer(client, "verify", mdp={"id": solved["model_id"]}, claim=claim))["verdict"] == "pass"
         always_down = {"policy": dict.fromkeys(solved["policy"], "1")}
         assert (await answer(client, "verify", mdp=lake, claim=always_down))["verdict"] == "fail"
+
+    talk(conversation)
+
+
+def test_a_shaped_frozen_lake_without_a_discount():
+    """Shaping adds the start's distance from the goal, 14 tenths, to the sure win."""
+
+    async def conversation(client):
+        lake = json.loads(json.dumps(shaped_lake(POTENTIALS["tenths"], map_name="8x8")[0], default=int))
+        solved = await answer(client, "solve", mdp=lake)
+        assert solved["status"] == "converged"
+        assert abs(solved["start_value"] - 2.4) <= solved["error_bound"] <= 1e-6
+        claim = {"policy": solved["policy"], "values": solved["values"]}
+        assert (await answer(client, "verify", mdp={"id": solved["model_id"]}, claim=claim))["verdict"] == "pass"
+        always_down = {"policy": dict.fromkeys(solved["policy"], "1")}
+        assert (await answer(client, "verify", mdp=lake, claim=always_down))["verdict"] == "fail"
+
+    talk(conversation)
+
+
+def test_entries_as_json_text():
+    async def conversation(client):
+        arguments = {"mdp": rows("x a y 1 1; y a T 1 2", 1), "claim": {"values": {"y": 2}}}
+        assert (await answer(client, "verify", **arguments, entries='["y"]'))["verdict"] == "pass"
+        assert await refusal(client, "verify", **arguments, entries='["z"]') == "invalid_argument"
 
     talk(conversation)

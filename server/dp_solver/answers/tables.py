@@ -16,7 +16,7 @@ from dp_solver.model.budget import checkpoint
 from dp_solver.model.mdp import MDP
 from dp_solver.model.names import Names, NumberedNames, ProductNames, unknown_state
 from dp_solver.model.refusal import Refusal, refuse, refuse_any
-from dp_solver.model.text import quote
+from dp_solver.model.text import quote, written
 
 _INFINITIES = ("inf", "infinity", "∞")
 _WORDS = {sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in _INFINITIES}
@@ -44,7 +44,7 @@ def at_state(mdp: MDP, state: int, where: str) -> str:
 
 
 def _as_name(key: Any) -> str:
-    return ",".join(map(_as_name, key)) if isinstance(key, tuple) else str(key)
+    return ",".join(map(_as_name, key)) if isinstance(key, tuple) else written(key)
 
 
 def _spellings(name: str) -> Iterator[str]:
@@ -72,7 +72,7 @@ def find_state(mdp: MDP, key: Any) -> int | None:
     cell = _cell_at(layout, key)
     # Programs number a board's cells by rows. With walls it is open whether those count.
     if cell is None and layout.state_at.size == mdp.n_states:
-        cell = NumberedNames(range(mdp.n_states)).find(str(key))
+        cell = NumberedNames(range(mdp.n_states)).find(_as_name(key))
     return None if cell is None or layout.state_at.flat[cell] < 0 else int(layout.state_at.flat[cell])
 
 
@@ -192,7 +192,7 @@ def find_action(mdp: MDP, key: Any, where: str) -> int:
     key = int(key) if is_finite(key) and key == int(key) else key
     if not isinstance(key, bool) and (action := find_name(mdp.actions, key)) is not None:
         return action
-    text = str(key).strip().lower()
+    text = written(key).strip().lower()
     names = [mdp.actions[action] for action in range(min(mdp.n_actions, 1000))]
     is_number = text.isascii() and text.isdigit() and len(text) < 9 and int(text) < mdp.n_actions
     # Where names are numbers too, a number that is no name is a mistake.
@@ -203,7 +203,7 @@ def find_action(mdp: MDP, key: Any, where: str) -> int:
     if len(matches) == 1:
         return matches[0]
     # A number that is spelt nearly the same is another number, as often as not the opposite one.
-    hint = f"Use one of {mdp.actions.first_few(6)}." if _DECIMAL.fullmatch(text) else mdp.actions.hint(str(key))
+    hint = f"Use one of {mdp.actions.first_few(6)}." if _DECIMAL.fullmatch(text) else mdp.actions.hint(written(key))
     raise refuse("invalid_argument", where, f"There is no action {quote(key)}.", hint)
 
 

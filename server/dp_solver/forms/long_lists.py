@@ -10,12 +10,16 @@ from pydantic import ValidationError, WrapValidator
 from dp_solver.forms.scalars import is_list
 from dp_solver.model.budget import checkpoint, reserve
 from dp_solver.model.choices import range_length
-from dp_solver.model.refusal import refuse
+from dp_solver.model.refusal import Refusal, refuse
 from dp_solver.model.rules import MAX_STATES, check_state_count
 
 # A short string, and its places in a list and a dict.
 BYTES_PER_NAME = 200
 _ITEMS_AT_A_TIME = 100_000
+
+
+def too_many_items(key: str) -> Refusal:
+    return refuse("model_too_large", key, f"It has more than the limit of {MAX_STATES:,}.", "Give fewer.")
 
 
 def piecewise(key: str) -> WrapValidator:
@@ -25,7 +29,7 @@ def piecewise(key: str) -> WrapValidator:
         if key in ("states", "terminal"):
             check_state_count(count, key)
         elif count > MAX_STATES:
-            raise refuse("model_too_large", key, f"It has more than the limit of {MAX_STATES:,}.", "Give fewer.")
+            raise too_many_items(key)
         reserve(BYTES_PER_NAME * count, key)
 
     def read(given: Any, validate: Callable[[Any], list[Any]]) -> list[Any]:

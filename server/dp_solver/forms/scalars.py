@@ -16,6 +16,8 @@ _DECIMAL = r"[-+]?([0-9]{1,40}(\.[0-9]{0,40})?|\.[0-9]{1,40})([eE][-+]?[0-9]{1,3
 NUMBER_PATTERN = rf"^ *{_DECIMAL}( */ *{_DECIMAL})? *$"
 _NUMBER = re.compile(NUMBER_PATTERN)
 _SEQUENCES = list, tuple
+# Python and NumPy count these as integers.
+_NOT_NUMBERS = bool, np.timedelta64
 
 Fractions = dict[float, Fraction]
 
@@ -47,7 +49,7 @@ def is_list(item: Any) -> bool:
 
 
 def is_real(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, Real) and not isinstance(value, _NOT_NUMBERS)
 
 
 def is_finite(value: Any) -> bool:

@@ -12,9 +12,12 @@ import jiter
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from dp_solver.forms.long_lists import too_many_items
 from dp_solver.forms.scalars import Fractions
 from dp_solver.model.budget import checkpoint, reserve, reserve_more
+from dp_solver.model.choices import range_length
 from dp_solver.model.refusal import Code, Problem, Refusal, refuse
+from dp_solver.model.rules import MAX_STATES
 from dp_solver.model.text import quote, shorten
 
 T = TypeVar("T")
@@ -102,13 +105,15 @@ def not_text(where: str) -> Problem:
 
 
 def _long_parts(data: Any, depth: int = _DEEPEST) -> Iterator[Any]:
-    """The long lists and objects near the top of this data."""
+    """The long lists and objects near the top of this data. A range that could not be held as a list is refused."""
     if len(data) > _LONG:
         yield data
     elif len(data) <= _SHORT and depth:
         for key, part in data.items() if isinstance(data, dict) else enumerate(data):
             if isinstance(part, dict | list) and key not in _CHECKED_LATER:
                 yield from _long_parts(part, depth - 1)
+            elif isinstance(part, range) and range_length(part) > MAX_STATES and key not in ("states", "terminal"):
+                raise too_many_items(dotted((key,)))
 
 
 def _shortened(data: Any, depth: int = _DEEPEST) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from dp_solver.model.arrays import Ints, owner_of
 from dp_solver.model.frozen import read_only
 from dp_solver.model.refusal import Problem
-from dp_solver.model.text import first_few, quote
+from dp_solver.model.text import first_few, quote, written
 
 
 class Names(ABC):
@@ -153,7 +153,7 @@ class ProductNames(Names):
 
 
 def unknown_state(states: Names, name: object, where: str) -> Problem:
-    return Problem(where, f"There is no state {quote(name)}.", states.hint(str(name)))
+    return Problem(where, f"There is no state {quote(name)}.", states.hint(written(name)))
 
 
 def choice_namer(first: Ints, states: Names, actions: Names, choice_action: Ints | None) -> Callable[[int], str]:

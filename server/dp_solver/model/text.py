@@ -8,6 +8,11 @@ def shorten(text: str, most: int = 60) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def written(name: object) -> str:
+    """As `str`, which raises an error on an integer of thousands of digits."""
+    return "a huge integer" if isinstance(name, int) and name.bit_length() > 2000 else str(name)
+
+
 def quote(name: object) -> str:
     if isinstance(name, int) and abs(name) > 10**60:
         return "a huge integer"
