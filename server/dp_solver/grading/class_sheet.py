@@ -2,13 +2,13 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from dp_solver.claims.claim import KINDS
 from dp_solver.forms.sheets import NOTE_TITLES, NumberReader, column_key, open_sheet
+from dp_solver.forms.syntax import parse_expression
 from dp_solver.forms.validation import parse_json
 from dp_solver.grading.work import MAX_SUBMISSION_BYTES, Questions, Work, question_named
 from dp_solver.model.refusal import Refusal, refuse
@@ -35,13 +35,10 @@ def _read_table(cell: str, where: str) -> Any:
     try:
         return parse_json(cell, where, "invalid_argument")
     except Refusal as refusal:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
-        ):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             if len(cell) <= _LONGEST_PRINTED_CELL:
                 cell = _NUMPY_WORDS.sub("", cell)
-                return ast.literal_eval(cell if "," in cell else _BETWEEN_NUMBERS.sub(",", cell))
+                return ast.literal_eval(parse_expression(cell if "," in cell else _BETWEEN_NUMBERS.sub(",", cell)))
         return refusal
 
 
