@@ -63,7 +63,9 @@ def test_no_input_is_overwritten(folder, line):
     before = sorted(folder.rglob("*"))
     with (folder / "book.json").open() as given:
         result = run(*line.split(), cwd=folder, stdin=given if " - " in line else subprocess.DEVNULL)
-    assert (result.returncode, result.stderr.startswith("invalid_argument: --")) == (2, True)
+    assert result.returncode == 2
+    # On a busy machine a line of progress may come first.
+    assert result.stderr.splitlines()[-1].startswith("invalid_argument: --")
     assert {name: (folder / name).read_text() for name in FILES} == FILES
     assert sorted(folder.rglob("*")) == before
 

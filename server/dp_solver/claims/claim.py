@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 from pydantic import Field, SkipValidation
 
+from dp_solver.answers.endings import idle_states, states_after_done
 from dp_solver.answers.policy import Policy
 from dp_solver.answers.policy_table import read_policy
 from dp_solver.answers.question import Table, Target
 from dp_solver.answers.tables import Numbers, read_number, read_q_values, read_values
 from dp_solver.forms.document import LIST, OBJECT, by_shape
 from dp_solver.forms.scalars import Boolean, Count, Number, Positive, Strict, between, is_list
-from dp_solver.model.arrays import Floats, sums_by
+from dp_solver.model.arrays import Floats, Ints, sums_by
 from dp_solver.model.mdp import MAX_HORIZON, MDP
 from dp_solver.model.refusal import Problem, refuse
 
@@ -207,16 +208,29 @@ def _read_visits(mdp: MDP, claim: Claim) -> tuple[Floats | None, Floats | None]:
     return (sums_by(mdp.process.owner, counts, mdp.n_states), counts) if by_action else (counts, None)
 
 
+def _without_blanks(mdp: MDP, numbers: Numbers, state_of: Ints | slice) -> Numbers:
+    """Where the episode is over, NaN is an array's way to leave an entry out."""
+    if not (is_blank := np.isnan(numbers.values)).any():
+        return numbers
+    is_blank &= (idle_states(mdp) | states_after_done(mdp))[state_of]
+    return Numbers(np.where(is_blank, 0.0, numbers.values), numbers.given & ~is_blank)
+
+
 def read_claim(mdp: MDP, claim: Claim, target: Target) -> Stated:
     if claim.source == "sarsa" and target.exploration is None:
         what = "SARSA learns the value of its own exploring policy, not V*."
         raise refuse(
             "invalid_argument", "target.exploration", what, 'Give its ε, as in "target": {"exploration": 0.1}.'
         )
+    values = q_values = None
+    if claim.values is not None:
+        values = _without_blanks(mdp, read_values(mdp, claim.values, "claim.values"), slice(None))
+    if claim.q_values is not None:
+        q_values = _without_blanks(mdp, read_q_values(mdp, claim.q_values, "claim.q_values"), mdp.process.owner)
     stated = Stated(
         None if claim.start_value is None else read_number(claim.start_value, "claim.start_value"),
-        None if claim.values is None else read_values(mdp, claim.values, "claim.values"),
-        None if claim.q_values is None else read_q_values(mdp, claim.q_values, "claim.q_values"),
+        values,
+        q_values,
         None if claim.policy is None else read_policy(mdp, claim.policy, "claim.policy"),
         claim.sweeps,
         claim.iterations,

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from dp_solver.answers.tables import Numbers
+from dp_solver.claims.brackets import best_by_state
 from dp_solver.claims.check import Check, TooClose, Verdict, as_value, overall
 from dp_solver.claims.claim import Kind, Stated
 from dp_solver.claims.exact_checks import (
@@ -41,6 +43,19 @@ def allowed_error(reference: Reference, weighing: Weighing, true: Floats) -> flo
     return standard.allowed_of(reference.stand_in_size if is_zero else size) + (standard.half_unit or 0.0)
 
 
+def _ranks_no_action(reference: Reference, numbers: Numbers, weighing: Weighing) -> bool:
+    """Whether a Q-table has one number for all of a state's actions, wherever on its way they differ."""
+    process, true = reference.mdp.process, true_numbers(reference, "q_values")
+
+    def spread(q: Floats) -> Floats:
+        highest, lowest = (best_by_state(process.first, np.where(numbers.given, sign * q, -np.inf)) for sign in (1, -1))
+        return highest + lowest
+
+    differ = spread(true) > (allowed := allowed_error(reference, weighing, true))
+    matters = process.owner[weighing.places & differ[process.owner]]
+    return len(matters) > 0 and bool((spread(numbers.values)[matters] <= allowed / 100).all())
+
+
 def _is_constant(reference: Reference, stated: Stated, kind: Kind, weighing: Weighing) -> bool:
     """Whether it holds one number for entries that differ. Where they lie close together, one is near them all."""
     numbers, true = claimed_numbers(stated, kind), true_numbers(reference, kind)
@@ -51,7 +66,8 @@ def _is_constant(reference: Reference, stated: Stated, kind: Kind, weighing: Wei
     claimed, true_ones = numbers.values[ordinary], true[ordinary]
     is_one_number = len(claimed) > 1 and (claimed == claimed[0]).all()
     differ = is_one_number and np.ptp(true_ones) > allowed_error(reference, weighing, true)
-    return bool(differ) or weighing.is_flat(true)
+    is_alike = kind == "q_values" and _ranks_no_action(reference, numbers, weighing)
+    return bool(differ) or is_alike or weighing.is_flat(true)
 
 
 def _excuse(reference: Reference, stated: Stated, kind: Kind, weighing: Weighing) -> str | None:
@@ -80,7 +96,7 @@ def _noise(reference: Reference, kind: Kind, weighing: Weighing) -> float:
 def _judge(reference: Reference, stated: Stated, kind: Kind, weighing: Weighing) -> tuple[Verdict, str]:
     true, noise = true_numbers(reference, kind), _noise(reference, kind, weighing)
     weights = "where the target policy goes" if stated.state_visits is None else "visits"
-    is_plain = kind == "start_value" or (reference.asked is not None and stated.state_visits is None)
+    is_plain = kind == "start_value" or reference.asked is not None
     subject = "Its error" if is_plain else f"Its error, weighted by {weights},"
     error, allowed = weighing.error(true), allowed_error(reference, weighing, true)
     margin = reference.standard.margin_words
@@ -114,7 +130,7 @@ def _add_greedy_earnings(reference: Reference, stated: Stated, check: Check) -> 
     """A table can be right where it is weighed, and still rank a bad action first."""
     mdp, found, numbers = reference.mdp, reference.answer.proven, claimed_numbers(stated, "q_values")
     policy = greedy_policy(mdp, numbers.values, numbers.given)
-    earned = earnings_of(reference, policy)
+    earned = earnings_of(reference, policy, from_start=True)
     check.earns = as_value(mdp.at_start(earned.values))
     if reference.question.policy is not None:
         return

@@ -61,11 +61,17 @@ def _losses(optimum: Truth, policy: Policy, earned: Floats) -> Floats:
     return np.where(np.isnan(optimum.values), np.nan, losses)
 
 
-def earnings_of(reference: Reference, policy: Policy) -> Earnings:
+def earnings_of(reference: Reference, policy: Policy, from_start: bool = False) -> Earnings:
+    """With a horizon, a policy is the first decision in each state. From the start alone, that would judge one action.
+
+    So there it is followed at every stage, unless it is the best first decision wherever it goes.
+    """
     optimum, mdp, exploration = reference.answer.proven, reference.mdp, reference.question.exploration
     if mdp.horizon is not None:
-        values = optimum.values - mdp.sign * (1 - exploration) * one_step_gap(optimum, policy)
-        return Earnings(values, optimum.value_noise, _losses(optimum, policy, values))
+        gap = one_step_gap(optimum, policy)
+        if not from_start or not gap[reference.reached_by(policy)].any():
+            values = optimum.values - mdp.sign * (1 - exploration) * gap
+            return Earnings(values, optimum.value_noise, _losses(optimum, policy, values))
 
     def evaluate() -> Earnings:
         earned = Truth.earned(mdp, policy, exploration)
@@ -84,6 +90,12 @@ def _is_greedy_question(reference: Reference) -> bool:
 
 def is_held_to_margin(reference: Reference, stated: Stated) -> bool:
     return stated.source is not None or reference.standard.has_margin
+
+
+def _is_judged_at_start(reference: Reference, stated: Stated) -> bool:
+    """Any policy earns the same from a start where the episode is already over."""
+    has_begun = not reference.is_idle[reference.mdp.start_arrays[0]].all()
+    return is_held_to_margin(reference, stated) and reference.asked is None and has_begun
 
 
 @dataclass(frozen=True)
@@ -125,14 +137,14 @@ def _is_what_solve_gives(reference: Reference, policy: Policy) -> bool:
     return bool(is_close) and is_same_as(reference.remember("solve", lambda: answer(mdp, optimum.question, Effort())))
 
 
-def _loss_of(reference: Reference, policy: Policy, judged: Bools) -> _Loss:
+def _loss_of(reference: Reference, stated: Stated, policy: Policy, judged: Bools) -> _Loss:
     if _is_greedy_question(reference):
         return _greedy_loss(reference, policy)
     found, optimum = reference.answer, reference.answer.proven
     size = sizes_of(optimum.values)
     if _is_what_solve_gives(reference, policy):
         return _Loss(0.0 * size, 0.0 * size, size, optimum.values)
-    earned = earnings_of(reference, policy)
+    earned = earnings_of(reference, policy, _is_judged_at_start(reference, stated))
     # What a textbook run's own greedy policy loses is not the student's fault.
     is_excused = found.truth is not None and found.mdp.gamma != 1 and not one_step_gap(found, policy)[judged].any()
     return _Loss(earned.losses, optimum.value_noise + earned.noise, size, earned.values, is_excused)
@@ -166,7 +178,7 @@ def _allowed_by_state(reference: Reference, stated: Stated, size: Floats) -> Flo
 def _measure(reference: Reference, stated: Stated, loss: _Loss, judged: Bools) -> tuple[Floats, Floats, Floats, Floats]:
     """The losses that decide the verdict, each with its noise, what is allowed, and the size of its value."""
     parts = loss.by_state, loss.noise, loss.size
-    if is_held_to_margin(reference, stated) and reference.asked is None:
+    if _is_judged_at_start(reference, stated):
         lost, noise, size = (np.array([reference.mdp.at_start(part)]) for part in parts)
         return lost, noise, np.array([reference.allowed_at_start]), size
     lost, noise, size = (part[judged] for part in parts)
@@ -175,7 +187,7 @@ def _measure(reference: Reference, stated: Stated, loss: _Loss, judged: Bools) -
 
 def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
     required, judged, illegal = _in_scope(reference, stated, policy)
-    mdp, loss = reference.mdp, _loss_of(reference, policy, judged)
+    mdp, loss = reference.mdp, _loss_of(reference, stated, policy, judged)
     missing = required & (policy.choices[: mdp.n_states] < 0) & (np.diff(mdp.table.first[: mdp.n_states + 1]) > 1)
     basis = reference.answer if loss.earned is None else reference.answer.proven
     lost, noise, allowed, size = _measure(reference, stated, loss, judged)

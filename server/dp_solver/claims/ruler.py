@@ -123,7 +123,7 @@ class Ruler:
             half = np.maximum(half, fades * unit / 2)
         return half
 
-    def _left_by_stopping(self, among: Bools) -> Floats:
+    def _left_by_stopping(self, among: Bools, half_unit: Floats) -> Floats:
         """What a correct iteration leaves unfinished in an entry, which is in proportion to the values that feed it.
 
         That never counts for more than if they were 1, so a huge one loosens nothing.
@@ -131,23 +131,26 @@ class Ruler:
         reference, fed_by = self.reference, np.zeros(len(among))
         sizes = self._size[self._computed & ~self._is_zero]
         for size in 10.0 ** np.unique(np.minimum(np.floor(np.log10(sizes)) + 1, 0))[::-1][:20]:
-            if not (among & (fed_by == 0) & (self.gap <= _AFTER_STOPPING * size)).any():
+            if not (among & (fed_by == 0) & (self.gap - half_unit <= _AFTER_STOPPING * size)).any():
                 break
             fed_by = np.maximum(fed_by, size * self._leads_to(size / 10))
         unit, gamma = reference.answer.unit, reference.mdp.process.gamma
         fed_by[self._is_sure_zero] = unit
         # The error is the last change times 1/(1 − γ). That is granted to a true 0, and where it spares two digits.
-        total = unit * min(_THETA / (1 - gamma), _AFTER_STOPPING) if gamma < 1 else unit * _THETA
+        in_all = min(_THETA / (1 - gamma), _AFTER_STOPPING) if gamma < 1 else _AFTER_STOPPING
+        total = unit * (in_all if gamma < 1 else _THETA)
         partly = min(total, 10 * _THETA * unit)
-        left = np.maximum(STOPPING * fed_by, np.where(self._is_sure_zero, total, partly * (self._size >= 100 * partly)))
+        spared = np.where(self._size >= 100 * partly, partly, np.minimum(partly, 1e-3 * self._size))
+        left = np.maximum(STOPPING * fed_by, np.where(self._is_sure_zero, total, spared))
         if self.kind == "start_value":
             return left
         has_backup = reference.mdp.horizon is None and reference.mdp.criterion == "total"
         is_idle = reference.is_idle[reference.mdp.process.owner] if self.kind == "q_values" else reference.is_idle
         if has_backup and reference.question.recipe is None and (self.judged | is_idle).all():
-            left = np.where(
-                residuals(reference, self.kind, self.claimed) <= STOPPING * fed_by, _AFTER_STOPPING * fed_by, left
-            )
+            moves = residuals(reference, self.kind, self.claimed) - STOPPING * fed_by
+            # Rounding hides how far a sweep would have moved the entry before it was rounded.
+            left = np.where(moves <= 2 * half_unit, np.maximum(left, in_all * fed_by), left)
+            left = np.where(moves <= 0, np.maximum(left, _AFTER_STOPPING * fed_by), left)
         # Where terms cancel, single precision leaves a share of them.
         terms = reference.answer.terms if self.kind == "q_values" else reference.answer.state_terms
         return left + np.minimum(1e-6 * terms, _AFTER_STOPPING)
@@ -156,24 +159,36 @@ class Ruler:
     def _is_sure_zero(self) -> Bools:
         return self._is_zero & ((self.noise <= UNDERFLOW) | self.reference.answer.is_final)
 
+    def _beyond(self, allowed: Floats) -> Bools:
+        return self.judged & np.isfinite(self.gap) & (self.gap + self.noise > allowed)
+
+    def _allowed_by_default(self) -> Floats:
+        allowed, half_unit = _RELATIVE * self._size, np.zeros(len(self._size))
+        for rounding in (self._own_rounding, self._table_rounding):
+            if self._beyond(allowed).any():
+                half_unit = np.maximum(half_unit, rounding())
+                # A rounded number may then have been kept in single precision.
+                allowed = np.maximum(allowed, half_unit * _BOUNDARY + 1e-7 * self._size)
+        if (among := self._beyond(allowed)).any():
+            allowed = allowed + self._left_by_stopping(among, half_unit)
+        return allowed
+
+    def _allowed_as_asked(self, fixed: float) -> Floats:
+        """Near a boundary, a correct run rounds to the other side. A tolerance or a textbook run leaves no room."""
+        standard, allowed = self.reference.standard, fixed * _BOUNDARY + _OF_SIZE * self._size
+        if standard.decimals is None or standard.tolerance is not None or self.reference.question.recipe is not None:
+            return allowed
+        if not (among := self._beyond(allowed) & is_multiple(self.claimed, standard.decimals)).any():
+            return allowed
+        left = self._left_by_stopping(among, np.full(len(among), fixed))
+        return allowed + np.where(among, np.minimum(left, 0.9 * fixed), 0.0)
+
     @cached_property
     def allowed(self) -> Floats:
         """The error that each entry may have. The costlier reasons are looked into only if an entry needs them."""
-        if (fixed := self.reference.standard.fixed) is not None:
-            return fixed * _BOUNDARY + _OF_SIZE * self._size
-        allowed = _RELATIVE * self._size
-
-        def needy() -> Bools:
-            return self.judged & np.isfinite(self.gap) & (self.gap + self.noise > allowed)
-
         with np.errstate(all="ignore"):
-            for rounding in (self._own_rounding, self._table_rounding):
-                if needy().any():
-                    # A rounded number may then have been kept in single precision.
-                    allowed = np.maximum(allowed, rounding() * _BOUNDARY + 1e-7 * self._size)
-            if (among := needy()).any():
-                allowed = allowed + self._left_by_stopping(among)
-        return allowed
+            fixed = self.reference.standard.fixed
+            return self._allowed_by_default() if fixed is None else self._allowed_as_asked(fixed)
 
     @cached_property
     def wrong(self) -> Bools:

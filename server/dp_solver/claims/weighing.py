@@ -78,7 +78,7 @@ def _weights_of(reference: Reference, stated: Stated, kind: Kind) -> Floats:
     mdp, owner = reference.mdp, reference.mdp.process.owner
     if kind == "start_value":
         return np.ones(1)
-    if reference.asked is not None and stated.state_visits is None:
+    if reference.asked is not None:
         return in_scope(reference, stated, kind)[0].astype(np.float64)
     if stated.state_visits is None:
         weights = _target_visits(reference, stated, kind)
@@ -92,7 +92,7 @@ def _weights_of(reference: Reference, stated: Stated, kind: Kind) -> Floats:
         acted = greedy_policy(mdp, numbers.values, numbers.given).chances(mdp.process, reference.question.exploration)
         weights = stated.state_visits[owner] * acted
     weights[reference.is_idle[owner] if kind == "q_values" else reference.is_idle] = 0.0
-    if reference.standard.scope == "given" or reference.asked is not None:
+    if reference.standard.scope == "given":
         weights[~claimed_numbers(stated, kind).given] = 0.0
     return weights
 

@@ -55,7 +55,8 @@ def potential_by_outcomes(process: Process, outcome_reward: Floats) -> tuple[Flo
     here, there = np.append(source[moves], process.successor[moves]), np.append(process.successor[moves], source[moves])
     falls = np.append(outcome_reward[moves], -outcome_reward[moves])
     keys, first_seen = np.unique(here.astype(np.int64) * n + there, return_index=True)
-    graph = sparse.csr_array((np.ones(len(keys)), np.divmod(keys, n)), (n, n))
+    # Older SciPy's searches take 32-bit indices only.
+    graph = sparse.csr_array((np.ones(len(keys)), np.array(np.divmod(keys, n), np.int32)), (n, n))
     roots = np.unique(csgraph.connected_components(graph)[1], return_index=True)[1]
     depth, parent, root = csgraph.dijkstra(
         graph, indices=roots, unweighted=True, min_only=True, return_predecessors=True

@@ -23,10 +23,17 @@ _LONGEST_PRINTED_CELL = 100_000
 _PLAIN_QUOTES = str.maketrans("“”‘’", "\"\"''")
 # NumPy prints "array([1., 2.], dtype=float32)", "np.float64(1.0)" and "[[1. 2.] [3. 4.]]".
 _NUMPY_WORDS = re.compile(r"\b(np\.\w+|array)(?=\()|,\s*dtype=[\w'<]+")
-_BETWEEN_NUMBERS = re.compile(r"(?<=[0-9.])\s+(?=[-+0-9])|(?<=\])\s+(?=\[)")
+_BETWEEN_NUMBERS = re.compile(r"(?:(?<=[0-9.])|(?<=nan|inf))\s+(?=[-+0-9]|nan|inf)|(?<=\])\s+(?=\[)")
 
 # A column's question, if it has its own, and its kind of claim unless its cells hold whole claims.
 Column = tuple[str, str | None]
+
+
+class _NamedNumbers(ast.NodeTransformer):
+    """Python prints these two as if they were variables."""
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Constant(float(node.id)) if node.id in ("nan", "inf") else node
 
 
 def _read_table(cell: str, where: str) -> Any:
@@ -38,7 +45,8 @@ def _read_table(cell: str, where: str) -> Any:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             if len(cell) <= _LONGEST_PRINTED_CELL:
                 cell = _NUMPY_WORDS.sub("", cell)
-                return ast.literal_eval(parse_expression(cell if "," in cell else _BETWEEN_NUMBERS.sub(",", cell)))
+                printed = parse_expression(cell if "," in cell else _BETWEEN_NUMBERS.sub(",", cell))
+                return ast.literal_eval(_NamedNumbers().visit(printed))
         return refusal
 
 
