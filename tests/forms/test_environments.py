@@ -302,3 +302,58 @@ def test_an_id_is_made_afresh_for_each_call(monkeypatch):
 
 def test_params_beside_an_environment_are_refused():
     assert "made already" in refusal(FrozenLakeEnv(), params={"is_slippery": False})
+
+
+class NeedsKey(gymnasium.Wrapper):
+    """The prize is doubled for whoever has been to the key."""
+
+    def __init__(self, env, key):
+        super().__init__(env)
+        self.key = key
+
+    def reset(self, **keywords):
+        self.bag = set()
+        return self.env.reset(**keywords)
+
+    def step(self, action):
+        state, reward, *rest = self.env.step(action)
+        self.bag |= {state} & {self.key}
+        return state, reward * (1 + len(self.bag)), *rest
+
+
+@pytest.mark.parametrize("is_slippery", [False, True])
+@pytest.mark.parametrize(("name", "key"), [("4x4", 3), ("4x4", 8), ("8x8", 7), ("8x8", 56), ("8x8", 58)])
+def test_a_step_that_depends_on_a_far_corner_having_been_visited(name, key, is_slippery):
+    assert "reward 2" in refusal(NeedsKey(gymnasium.make("FrozenLake-v1", map_name=name, is_slippery=is_slippery), key))
+
+
+def test_a_wrapper_may_bring_its_own_table():
+    class Toll(gymnasium.RewardWrapper):
+        def reward(self, reward):
+            return reward - 0.01
+
+    tolled = Toll(gymnasium.make("FrozenLake-v1"))
+    assert "reward -0.01" in refusal(tolled)
+    tolled.P = {
+        state: {action: [(p, to, r - 0.01, done) for p, to, r, done in outcomes] for action, outcomes in row.items()}
+        for state, row in tolled.unwrapped.P.items()
+    }
+    result = solve(tolled, gamma=0.9)
+    assert result.start_value == pytest.approx(-0.0120556, abs=1e-7)
+    assert any("were tested" in note for note in result.conventions)
+
+
+def test_a_step_that_makes_its_own_generator_is_never_refused_for_it():
+    class Coin(gymnasium.Env):
+        def __init__(self, seeds):
+            self.P, self.seeds = {0: {0: [(0.8, 0, 1.0, False), (0.2, 0, 0.0, False)]}}, seeds
+
+        def reset(self, **_):
+            return 0, {}
+
+        def step(self, action):
+            return 0, float(random.Random(next(self.seeds)).random() < 0.8), False, False, {}
+
+    for seed in range(8):
+        seeds = (number for number in range(seed * 10**7, 10**9))
+        assert solve(Coin(seeds)).start_value == pytest.approx(80)

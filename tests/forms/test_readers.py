@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -271,3 +272,20 @@ def test_a_row_with_very_many_keys_gets_a_short_refusal():
     message = refusal(value, {"transitions": [row]})
     assert "key0" in message
     assert len(message) < 5000
+
+
+def test_views_and_generators_can_be_read_again():
+    prices = {"low": 1, "high": 3}
+    dynamics = {
+        "state": [{"name": "x", "values": (x for x in range(2))}],
+        "action": [{"name": "a", "values": prices.keys()}],
+        "let": {"prices": MappingProxyType(prices)},
+        "next": {"x": "1"},
+        "reward": "prices[a]",
+    }
+    first = dp_solver.solve({"dynamics": dynamics, "gamma": 0.9, "terminal": iter([1])})
+    assert first.start_value == value({"id": first.model_id}, gamma=0.5) == pytest.approx(3)
+    demand = {0: 0.5, 1: 0.5}.values()
+    assert value({"preset": "inventory", "params": {"demand": demand}}) == value(
+        {"preset": "inventory", "params": {"demand": [0.5, 0.5]}}
+    )

@@ -233,3 +233,29 @@ def test_a_reward_that_underflows_keeps_its_sign(sign, total):
 def test_a_tie_at_zero_is_kept(model, exact, settings):
     result = dp_solver.solve(rows(model, 1, **settings), include=["optimal_actions"], exact=exact)
     assert sorted(result.optimal_actions["x"]) == ["in", "out"]
+
+
+def paying(reward, gamma):
+    variables = {"state": [{"name": "x", "values": [0]}], "action": [{"name": "a", "values": [0]}]}
+    return dp_solver.solve({"gamma": gamma, "dynamics": variables | {"reward": reward}})
+
+
+def test_an_exponential_that_underflows_is_not_0():
+    assert [paying(test, 0.5).start_value for test in ("exp(-800) > 0", "exp(-800) == 0", "0 > -exp(-800)")] == [
+        2,
+        0,
+        2,
+    ]
+    assert [paying(reward, 1).status for reward in ("exp(-690)", "exp(-700)", "exp(-800)", "-exp(-800)")] == [
+        "no_value"
+    ] * 4
+
+
+@pytest.mark.parametrize("reward", [2**53 + 1, 10**17 + 1])
+def test_an_integer_that_no_double_holds_is_kept_exactly(reward):
+    forms = [
+        {"table": {0: {0: [(1, 0, reward, False)]}}},
+        {"transitions": [{"state": 0, "action": 0, "next": 0, "reward": reward}]},
+        {"arrays": {"P": [[[1]]], "R": [reward]}},
+    ]
+    assert [dp_solver.solve(form | {"gamma": 0}, exact=True).exact.start_value for form in forms] == [str(reward)] * 3

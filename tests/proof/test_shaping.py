@@ -151,3 +151,15 @@ def test_a_potential_shifts_the_values_by_itself(seed, computed):
         assert after.status == "converged"
         shift = after.value_array - before.value_array + np.array(potential, float)
         assert np.abs(shift).max() <= after.error_bound + before.error_bound + 1e-13
+
+
+@pytest.mark.parametrize(("length", "ahead", "back"), [(8, 0.9, 0.1), (9, 0.9, 0.1), (14, 0.8, 0.2), (40, 0.8, 0.2)])
+def test_a_slippery_shaped_corridor_has_an_exact_value(length, ahead, back):
+    def outcomes(state, move):
+        places = ((ahead, max(state + move, 0)), (back, max(state - move, 0)))
+        return [(chance, to, to - state + (to == length), to == length) for chance, to in places]
+
+    table = {state: {move: outcomes(state, move) for move in (1, -1)} for state in range(length)}
+    result = dp_solver.solve({"table": table, "gamma": 1}, exact=True)
+    assert result.exact.start_value == str(length + 1)
+    assert "balanced_within_rounding" not in codes(result.flags)

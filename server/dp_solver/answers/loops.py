@@ -67,7 +67,7 @@ def loop_findings(mdp: MDP, classes: Classes, policy: Policy | None) -> list[Fla
         elif value < 0:
             why = f"the loop ({shown(losing, origin)}) or another like it cannot surely be escaped"
         elif loop := shown(classes.unsettled, origin):
-            why = f"the loop ({loop}) gains and loses in balance, so its running total need not settle"
+            why = f"the loop ({loop}) gains and loses in balance, or too nearly so to tell which is more"
         else:
             other = shown(losing, origin) or "one that cannot be escaped"
             why = f"chance decides between the loop ({shown(classes.gaining, origin)}) and an opposite one ({other})"

@@ -1,6 +1,7 @@
 """At gamma = 1: finding the end components whose rewards cancel, and checking that they do."""
 
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -39,6 +40,20 @@ def _within_rounding(process: Process, candidates: Bools) -> tuple[Balance, Ints
     return balance, np.where(members, policy, np.int32(-1))
 
 
+def _guessed(balance: Balance) -> list[Fraction]:
+    """A potential is mostly made of short decimals, which are quicker to guess than to solve for."""
+    return [Fraction(h).limit_denominator(_GUESSED_DENOMINATOR) for h in balance.potential.tolist()]
+
+
+def _unbalanced(exact: ExactProcess, values: list[Rational]) -> Bools:
+    return np.array([exact.q_value(c, values) != values[state] for c, state in enumerate(exact.process.owner.tolist())])
+
+
+def _with_fractions(balance: Balance, fractions: list[Fraction]) -> Balance:
+    potential = np.array(list(map(as_double, fractions)))
+    return replace(balance, potential=potential, drift=UNIT_ROUNDOFF * np.abs(potential), exact_potential=fractions)
+
+
 def _in_rationals(process: Process, balance: Balance, policy: Ints) -> Balance:
     """With the potential in fractions if every component balances exactly.
 
@@ -48,24 +63,17 @@ def _in_rationals(process: Process, balance: Balance, policy: Ints) -> Balance:
     inside = select(process, inner, offsets(parts.inner)[process.first])
     if inside.n_transitions > _MOST_EXACT_TRANSITIONS:
         return balance
-    exact = ExactProcess(inside)
-
-    def unbalanced(values: list[Rational]) -> Bools:
-        return np.array([exact.q_value(c, values) != values[state] for c, state in enumerate(inside.owner.tolist())])
-
-    # A potential is mostly made of short decimals, which are quicker to guess than to solve for.
-    values = [as_rational(Fraction(h).limit_denominator(_GUESSED_DENOMINATOR)) for h in balance.potential.tolist()]
-    if (off := unbalanced(values)).any():
+    exact, values = ExactProcess(inside), list(map(as_rational, _guessed(balance)))
+    if (off := _unbalanced(exact, values)).any():
         if np.count_nonzero(policy >= 0) > _MOST_SOLVED_MEMBERS or process.has_rounded_inputs():
             return balance
         values = evaluate_exactly(exact, np.where(policy < 0, policy, np.searchsorted(inner, policy)).astype(np.int32))
-        off = unbalanced(values)
+        off = _unbalanced(exact, values)
     members = parts.member & ~np.isin(parts.label, parts.label[inside.owner[off]])
     fractions = [
         Fraction(int(value.p), int(value.q)) * kept for value, kept in zip(values, members.tolist(), strict=True)
     ]
-    potential = np.array(list(map(as_double, fractions)))
-    return Balance(_only(process, parts, members), potential, UNIT_ROUNDOFF * np.abs(potential), fractions)
+    return _with_fractions(replace(balance, parts=_only(process, parts, members)), fractions)
 
 
 def _joined(found: Balance, more: Balance) -> Balance:
@@ -109,4 +117,11 @@ def as_shaping(process: Process) -> Balance | None:
     outcome_reward = process.outcome_reward()
     # Loops that paid 0 to begin with are among them, since the potential moves those too.
     parts = end_components(process, process.every_choice())
-    return check_shaping(process, outcome_reward, parts, *potential_by_outcomes(process, outcome_reward))
+    found = check_shaping(process, outcome_reward, parts, *potential_by_outcomes(process, outcome_reward))
+    if found is None or process.exact_row is None or process.n_transitions > _MOST_EXACT_TRANSITIONS:
+        return found
+    freed = select(process, np.flatnonzero(found.freed).astype(np.int32), offsets(found.freed)[process.first])
+    with suppress(NotRational):
+        if not _unbalanced(ExactProcess(freed), list(map(as_rational, fractions := _guessed(found)))).any():
+            return _with_fractions(found, fractions)
+    return found

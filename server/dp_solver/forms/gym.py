@@ -19,6 +19,7 @@ from dp_solver.model.mdp import MDP, NumberedBoard
 from dp_solver.model.refusal import refuse
 from dp_solver.model.text import first_few, quote
 
+_TESTED = "Its own step and reset were tested against the table. The proof is about the table."
 _SAMPLED = "Its step or reset draws several random numbers, so the table's chances were checked by sampling only."
 
 
@@ -49,22 +50,26 @@ def _read_environment(reading: Reading, environment: Any, name: str | None) -> M
         raise refuse("invalid_model", "gym", "A fickle passenger is not in Taxi's table.", "Turn it off.")
     name = name or getattr(getattr(inner, "spec", None), "id", type(inner).__name__)
     family = FAMILIES.get(type(inner).__module__)
-    notes = [f"""{"Gymnasium's own table" if family else "The table P"} for {name}: done ends the episode."""]
+    is_plain = follows_its_table(layers)
+    # A wrapper that changes the steps may bring the table that describes them.
+    holder = inner if is_plain else next((layer for layer in layers if "P" in vars(layer)), inner)
+    table, whose = holder.P, "Gymnasium's own table" if family and holder is inner else "The table P"
+    notes = [f"{whose} for {name}: done ends the episode."]
     if family:
         notes.append(f"Actions: {', '.join(f'{number} {move}' for number, move in enumerate(family[1]))}.")
     if limit:
         notes.append(f"Its limit of {limit} steps applies to sampled returns only. Give horizon to solve under it.")
     start = _declared_start(inner) if document.start is None else document.start
     started = document.model_copy(update={"start": start})
-    mdp = read_table(replace(reading, document=started, conventions=tuple(notes), max_steps=limit), inner.P)
+    mdp = read_table(replace(reading, document=started, conventions=tuple(notes), max_steps=limit), table)
     _check_actions(environment, mdp)
 
-    if not follows_its_table(layers):
+    if not is_plain:
         if start is None:
             mdp = replace(mdp, start={first_state(layers, mdp): 1.0})
-        actions = {validate(Name, action, "invalid_model", "gym"): action for action in actions_in(inner.P)}
-        if check_agreement(layers, mdp, actions, start_is_given=document.start is not None):
-            mdp = replace(mdp, conventions=(*notes, _SAMPLED))
+        actions = {validate(Name, action, "invalid_model", "gym"): action for action in actions_in(table)}
+        has_sampled = check_agreement(layers, mdp, actions, start_is_given=document.start is not None)
+        mdp = replace(mdp, conventions=(*notes, _TESTED, *[_SAMPLED] * has_sampled))
     if not family or document.states is not None or document.actions is not None:
         return mdp
     shape = (inner.nrow, inner.ncol) if hasattr(inner, "nrow") else getattr(inner, "shape", None)

@@ -18,6 +18,7 @@ from dp_solver.forms.examples import EXAMPLES
 from dp_solver.forms.files import Files, read_bytes
 from dp_solver.forms.grid import GridBlueprint
 from dp_solver.forms.gym import read_gym
+from dp_solver.forms.long_lists import as_plain_data
 from dp_solver.forms.lost_rewards import check_terminal_rewards, no_rewards
 from dp_solver.forms.npz import read_npz
 from dp_solver.forms.presets import PRESETS
@@ -116,6 +117,8 @@ class Loader:
             and all(isinstance(key, Integral) or str(key).isdigit() for key in given)
         ):
             raise refuse("invalid_model", "mdp", "Its keys are states.", 'Put a table such as env.P under "table".')
+        if isinstance(given, Mapping) and given.keys() & {"preset", "grid", "dynamics", "gym"}:
+            given = as_plain_data(given)
         fractions: Fractions = {}
         document = validate(Document, given, "invalid_model", "mdp", fractions)
         form = _form_of(given)

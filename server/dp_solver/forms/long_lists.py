@@ -1,6 +1,6 @@
 """Lists that may be given as a range or a generator, which takes no room until it is read."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -16,6 +16,21 @@ from dp_solver.model.rules import MAX_STATES, check_state_count
 # A short string, and its places in a list and a dict.
 BYTES_PER_NAME = 200
 _ITEMS_AT_A_TIME = 100_000
+# A longer or deeper list or map holds data, and is not looked into.
+_SHORT, _DEEPEST = 100, 5
+
+
+def as_plain_data(data: Any, depth: int = _DEEPEST) -> Any:
+    """With lists for generators and views, and dicts for other maps, so that it can be kept and read again."""
+    if isinstance(data, Iterator | MappingView):
+        return list(islice(data, MAX_STATES + 1))  # type: ignore[arg-type]
+    if not isinstance(data, Mapping | list):
+        return data
+    if len(data) > _SHORT or not depth:
+        return data if isinstance(data, dict | list) else dict(data)
+    if isinstance(data, list):
+        return [as_plain_data(part, depth - 1) for part in data]
+    return {key: as_plain_data(part, depth - 1) for key, part in data.items()}
 
 
 def too_many_items(key: str) -> Refusal:

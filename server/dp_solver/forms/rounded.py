@@ -118,7 +118,9 @@ class Scope:
         if doubles.common_denominator(x, y):
             return self._decided(node, test(x.value, y.value) * 1.0, False, (x, y))
         gap, error = x.value - y.value, x.error + y.error
-        doubtful = (np.abs(gap) <= error) & (error > 0)
+        # A number that was kept from underflowing still has the right sign, which settles it against 0.
+        is_signed = (np.abs(gap) == TINY) & (error <= 2 * TINY) & ((x.value == 0) | (y.value == 0))
+        doubtful = (np.abs(gap) <= error) & (error > 0) & ~is_signed
         return self._decided(node, test(np.where(doubtful, 0.0, gap), 0.0) * 1.0, doubtful, (x, y))
 
     def _rounded(self, node: Node, x: Doubles) -> Doubles:

@@ -62,6 +62,8 @@ def _other_number(value: Any, info: core_schema.ValidationInfo) -> float:
         return parse_number(str(value), info.context)
     if not is_finite(value):
         raise ValueError
+    if isinstance(value, Integral) and int(float(value)) != int(value) and info.context is not None:
+        info.context[float(value)] = Fraction(int(value))
     return float(value)
 
 
@@ -89,7 +91,8 @@ def _plain_float() -> CoreSchema:
 
 
 def _plain_int() -> CoreSchema:
-    small = core_schema.int_schema(strict=True, ge=-(10**300), le=10**300)
+    """One that a double holds exactly."""
+    small = core_schema.int_schema(strict=True, ge=-(2**53), le=2**53)
     return core_schema.chain_schema([small, core_schema.float_schema()])
 
 

@@ -36,7 +36,7 @@ def _digits(number: float) -> int:
 
 def _interpret(number: float) -> tuple[Fraction, Kind]:
     decimal = Fraction(repr(number))
-    if float(f"{number:.{_SURE_DECIMAL_DIGITS}g}") == number or (number.is_integer() and abs(number) <= 2**53):
+    if float(f"{number:.{_SURE_DECIMAL_DIGITS}g}") == number or (number.is_integer() and abs(number) < 2**53):
         return decimal, "as_written"
     simple = decimal.limit_denominator(_SIMPLE_DENOMINATOR)
     # Around a large number every double is near some fraction, so the numerator must be simple too.

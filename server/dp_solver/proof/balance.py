@@ -12,7 +12,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp_solver.model.arrays import UNIT_ROUNDOFF, Bools, Floats, Ints, owners
+from dp_solver.model.arrays import TINY, UNIT_ROUNDOFF, Bools, Floats, Ints, owners
 from dp_solver.model.end_components import EndComponents
 from dp_solver.model.process import ExactRow, Process
 from dp_solver.model.transforms import with_rewards
@@ -23,6 +23,7 @@ from dp_solver.proof.bound import ROUND_UP
 WITHIN_ROUNDING = 1e-11
 # Of the roundings that the new rewards are charged, this many carry the error of computing them.
 _ROUNDINGS_FOR_SHIFT = 16
+_LEAST_SIZE = TINY / UNIT_ROUNDOFF**2
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ def check_balance(
     # Rewards that were computed from a potential carry its rounding too.
     imbalance = by_component(np.maximum, label[moving], (np.abs(gain) + error)[taken], n, 0.0)
     drift = (imbalance + 8 * UNIT_ROUNDOFF * span) * longest
+    # Rewards that underflowed are within their error of any balance.
+    misses |= size < _LEAST_SIZE
     is_balanced = ~misses & (drift < np.inf) & (by_component(np.minimum, label, steps, n, 0.0) >= 0)
     return is_balanced[label] & parts.member, np.where(parts.member, drift[label], 0.0)
 

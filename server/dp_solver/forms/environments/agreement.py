@@ -1,7 +1,7 @@
 """Trying an environment's own `step` and `reset` against the model that was read from its table.
 
-Every action is tried in every state that episodes reach, once early in an episode and once late. Whole episodes are
-played as well, since a step may depend on what came before it.
+Every action is tried in every state that episodes reach, once early in an episode and once late. A step may depend on
+what came before it. So a state is tried again if the environment remembers something new, and whole episodes are run.
 """
 
 import math
@@ -17,6 +17,7 @@ import numpy as np
 
 from dp_solver.forms.environments.chances import Gauge
 from dp_solver.forms.environments.layers import is_toy_text
+from dp_solver.forms.environments.memory import Memory
 from dp_solver.forms.environments.sandbox import Sandbox, Snapshot
 from dp_solver.forms.scalars import Name
 from dp_solver.forms.validation import adapter
@@ -83,6 +84,7 @@ class Trial:
         self._rows: dict[int, dict[Outcome, float]] = {}
         n_random = int(np.count_nonzero(np.diff(mdp.table.indptr) > 1))
         self.gauge = Gauge[Any](sandbox.dice, min(max(_SAMPLES // (n_random + 1), 100), 4000))
+        self._memory = Memory(sandbox.layers, mdp.n_states)
         # The attributes that have so far always equalled the observation.
         self._holders: set[str] | None = None
         # What counts the steps or the episodes of the environment's whole life.
@@ -180,6 +182,7 @@ class Trial:
                     names = attributes.keys() if self._holders is None else self._holders & attributes.keys()
                     self._holders = {name for name in names if _is_state(attributes[name], self._mdp.states[state])}
                 state = self._step(self._picks.choice(choices), steps)[1]
+                self._memory.watch()
         self._sandbox.note_changes()
         self._lifelong = _counters(before, self._sandbox.save(), _EPISODES, max(count - uncounted, _EPISODES))
 
@@ -215,7 +218,7 @@ class Trial:
         def trial(moment: _Moment, choice: int) -> Outcome:
             self._sandbox.restore(moment.snapshot)
             outcome, state = self._step(choice, moment.steps)
-            if state is not None and state not in seen:
+            if state is not None and self._memory.is_new_in(state, state not in seen):
                 seen.add(state)
                 queue.append(_Moment(state, moment.steps + 1, self._sandbox.save()))
             return outcome

@@ -44,7 +44,9 @@ class Gauge(Generic[T]):
         def attempt(draw: float) -> bool:
             self._dice.load([draw])
             seen[draw] = trial()
-            return self._dice.words_used() in (0, WORDS_PER_DRAW)
+            # An outcome that varies with no draw of ours comes from another generator.
+            used = self._dice.words_used()
+            return used == WORDS_PER_DRAW or (used == 0 and len(set(seen.values())) == 1)
 
         beside = (cut + side for cut in accumulate(listed) for side in (-_EDGE, _EDGE))
         draws = sorted({_EDGE, 1 - _EDGE, *_INSIDE, *(draw for draw in beside if _EDGE < draw < 1 - 2 * _EDGE)})
@@ -72,7 +74,8 @@ class Gauge(Generic[T]):
             if all(math.isclose(*pair, rel_tol=_RELATIVE_SLACK, abs_tol=slack) for pair in pairs):
                 return None
             # It may have a generator that is not ours, or use the words otherwise. Then samples belie the measure.
-            if _most_evidence(self._sample(trial, 4000), measured) < _CONCLUSIVE:
+            counts = self._sample(trial, 4000)
+            if counts.keys() <= measured.keys() and _most_evidence(counts, measured) < _CONCLUSIVE:
                 return measured
             self._can_measure = False
         # The trial itself refuses an outcome that is not in the table, and extreme draws bring out the rare ones.
