@@ -180,6 +180,7 @@ def stay(state, action):
         ({"actions": range(10**8)}, "model_too_large: actions"),
         ({"actions": [*range(100_005), None]}, "actions[100005]"),
         ({"actions": iter([0])}, "as lists or ranges"),
+        ({"states": sparse.eye(2)}, "invalid_model: states"),
         ({"start": np.array([1.0])}, "invalid_model: start"),
         ({"transitions": lambda state: []}, "transitions(0, 0): Listing its outcomes raised TypeError"),
         ({"transitions": lambda state, action: itertools.repeat((1, 0, 0))}, "model_too_large"),

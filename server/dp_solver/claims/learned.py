@@ -21,7 +21,7 @@ from dp_solver.claims.policy_check import earnings_of, one_step_gap
 from dp_solver.claims.reference import Reference
 from dp_solver.claims.truth import Truth
 from dp_solver.claims.weighing import LARGE, NOISE_IN_MARGINS, Weighing, greedy_policy, own_policy
-from dp_solver.model.arrays import Floats, sums_by
+from dp_solver.model.arrays import Bools, Floats, sums_by
 
 _FEWEST_VISITS = 30
 
@@ -43,17 +43,20 @@ def allowed_error(reference: Reference, weighing: Weighing, true: Floats) -> flo
     return standard.allowed_of(reference.stand_in_size if is_zero else size) + (standard.half_unit or 0.0)
 
 
-def _ranks_no_action(reference: Reference, numbers: Numbers, weighing: Weighing) -> bool:
-    """Whether a Q-table has one number for all of a state's actions, wherever on its way they differ."""
-    process, true = reference.mdp.process, true_numbers(reference, "q_values")
+def _ranks_no_action(reference: Reference, claimed: Numbers, weighing: Weighing, ordinary: Bools) -> bool:
+    """Whether a Q-table ties its best action with a clearly worse one, in every state on its way that has one."""
+    process, sign, true = reference.mdp.process, reference.mdp.sign, true_numbers(reference, "q_values")
+    allowed = allowed_error(reference, weighing, true)
 
-    def spread(q: Floats) -> Floats:
-        highest, lowest = (best_by_state(process.first, np.where(numbers.given, sign * q, -np.inf)) for sign in (1, -1))
-        return highest + lowest
+    def best(q: Floats, among: Bools) -> Floats:
+        return best_by_state(process.first, np.where(among, q, -np.inf))[process.owner]
 
-    differ = spread(true) > (allowed := allowed_error(reference, weighing, true))
-    matters = process.owner[weighing.places & differ[process.owner]]
-    return len(matters) > 0 and bool((spread(numbers.values)[matters] <= allowed / 100).all())
+    def differ(among: Bools) -> Bools:
+        return (best(true, among) + best(-true, among) > allowed)[weighing.places]
+
+    ranks = sign * claimed.values
+    is_confused = differ(claimed.given & (ranks >= best(ranks, claimed.given) - allowed / 100))
+    return bool(is_confused.any() and is_confused[differ(ordinary)].all())
 
 
 def _is_constant(reference: Reference, stated: Stated, kind: Kind, weighing: Weighing) -> bool:
@@ -66,7 +69,7 @@ def _is_constant(reference: Reference, stated: Stated, kind: Kind, weighing: Wei
     claimed, true_ones = numbers.values[ordinary], true[ordinary]
     is_one_number = len(claimed) > 1 and (claimed == claimed[0]).all()
     differ = is_one_number and np.ptp(true_ones) > allowed_error(reference, weighing, true)
-    is_alike = kind == "q_values" and _ranks_no_action(reference, numbers, weighing)
+    is_alike = kind == "q_values" and _ranks_no_action(reference, numbers, weighing, ordinary)
     return bool(differ) or is_alike or weighing.is_flat(true)
 
 

@@ -12,6 +12,7 @@ from dp_solver.model.budget import checkpoint, reserve
 from dp_solver.model.choices import range_length
 from dp_solver.model.refusal import Refusal, refuse
 from dp_solver.model.rules import MAX_STATES, check_state_count
+from dp_solver.model.sparse import is_sparse
 
 # A short string, and its places in a list and a dict.
 BYTES_PER_NAME = 200
@@ -48,8 +49,8 @@ def piecewise(key: str) -> WrapValidator:
         reserve(BYTES_PER_NAME * count, key)
 
     def read(given: Any, validate: Callable[[Any], list[Any]]) -> list[Any]:
-        is_scalar = isinstance(given, str | bytes) or getattr(given, "ndim", 1) == 0
-        if is_scalar or isinstance(given, Mapping) or not isinstance(given, Iterable):
+        is_one_thing = isinstance(given, str | bytes) or getattr(given, "ndim", 1) == 0 or is_sparse(given)
+        if is_one_thing or isinstance(given, Mapping) or not isinstance(given, Iterable):
             return validate(given)
         if is_list(given) or isinstance(given, range):
             check_size(range_length(given) if isinstance(given, range) else len(given))  # type: ignore[arg-type]
