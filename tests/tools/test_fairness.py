@@ -58,9 +58,12 @@ def test_with_a_horizon_a_margin_covers_every_stage(claim, arguments):
     lake = LAKE | {"gamma": 1, "horizon": 100}
     assert [verdict(lake, claim | {"policy": [action] * 16}, **arguments) for action in range(4)] == ["fail"] * 4
     assert verdict(lake, claim | {"policy": dp_solver.solve(LAKE).policy}, **arguments) == "pass"
+    # With time to spare, bumping into the wall ties as a first decision.
+    assert verdict(lake | {"params": {"is_slippery": False}}, claim | {"policy": [0] * 16}, **arguments) == "fail"
     # The best first decision is to wait, though to wait for ever earns a fifth of the best.
     selling = rows("x wait x 1 1; x sell T 1 13", 1) | {"horizon": 3}
-    assert verdict(selling, claim | {"policy": {"x": "wait"}}, **arguments) == "pass"
+    result = dp_solver.verify(selling, claim | {"policy": {"x": "wait"}}, **arguments)
+    assert (result.verdict, "earning" in result.citation) == ("pass", False)
 
 
 def test_a_margin_from_a_terminal_start_holds_in_every_state():
@@ -91,3 +94,52 @@ def test_nan_where_the_episode_is_over(tmp_path):
     (sheet := tmp_path / "class.csv").write_text(f'student,q\n1,"{values}"\n2,"{values.tolist()}"\n')
     book = dp_solver.grade({"questions": [{"id": "q", "mdp": LAKE, "require": ["values"]}]}, sheet)
     assert [student.points for student in book.students] == [1, 1]
+
+
+def test_a_strong_discount_does_not_hide_that_an_agent_never_finishes():
+    cliff, learned = {"gym": "CliffWalking-v1", "gamma": 0.8}, {"source": "q_learning"}
+    claim = learned | {"policy": [0] * 48, "returns": {"values": [-200] * 100, "max_steps": 200}}
+    assert [check.verdict for check in dp_solver.verify(cliff, claim).checks] == ["fail", "fail"]
+    along_the_top = [1] * 11 + [2] + ([0] * 11 + [2]) * 2 + [0] * 12
+    assert verdict(cliff, learned | {"policy": along_the_top}) == "pass"
+    q = dp_solver.solve(cliff | {"gamma": 0.9}, include=["q_values"]).q_values
+    q["36"]["3"] = 1000
+    assert verdict(cliff | {"gamma": 0.9}, learned | {"q_values": q}) == "inconclusive"
+
+
+def test_what_is_not_asked_for_may_hold_anything():
+    assert verdict(LAKE, {"policy": [0, 3, 3, 3, 0, -1, 0, -1] + [-1] * 8}, entries=[4, 5, 6, 7]) == "pass"
+    assert verdict(LAKE, {"policy": [0] + [-1] * 15}, entries=[0]) == "pass"
+    assert verdict(LAKE, {"policy": [1] + [-1] * 15}, entries=[0]) == "fail"
+    assert verdict(LAKE, {"values": {0: 0.542, 3: "?"}}, entries=[0]) == "pass"
+    with pytest.raises(dp_solver.Refusal, match="'\\?'"):
+        verdict(LAKE, {"values": {0: 0.542, 3: "?"}}, entries=[0, 3])
+
+
+def test_no_earnings_are_cited_for_part_of_a_policy():
+    result = dp_solver.verify(LAKE, {"policy": [0] * 16}, entries=[0], margin=0.1)
+    assert (result.verdict, "earning" in result.citation) == ("pass", False)
+
+
+def test_a_policy_written_with_its_exploring_does_not_explore_twice():
+    best = dp_solver.solve("cliff_walking", exploration=0.1)
+    moves = ("up", "down", "left", "right")
+    soft = {state: {move: 0.025 + 0.9 * (move == chosen) for move in moves} for state, chosen in best.policy.items()}
+    check = dp_solver.verify("cliff_walking", {"policy": soft}, target={"exploration": 0.1}).checks[0]
+    assert (check.verdict, check.earns) == ("pass", pytest.approx(best.start_value))
+    uniform = {state: dict.fromkeys(moves, 0.25) for state in soft}
+    assert verdict("cliff_walking", {"policy": uniform}, target={"exploration": 0.1}) == "fail"
+
+
+@pytest.mark.parametrize("claim", [{}, {"source": "q_learning"}])
+def test_relative_q_values_may_have_any_constant(claim):
+    """By relative value iteration, with the oldest forest as the reference."""
+    forest, q = {"preset": "forest", "criterion": "average"}, np.array([[-7.6, -10.84], [-4, -9.84], [0, -8.84]])
+    assert [verdict(forest, claim | {"q_values": q + shift}) for shift in (0, 3.24, 1e4)] == ["pass"] * 3
+    assert "pass" not in {verdict(forest, claim | {"q_values": wrong + 1e9}) for wrong in (q / 3, q * 0, q[::-1])}
+
+
+def test_a_textbook_runs_own_poor_policy_is_not_called_optimal():
+    target = {"textbook": {"theta": 0.03}}
+    check = dp_solver.verify(LAKE, {"policy": dp_solver.solve(LAKE, **target).policy}, target=target).checks[0]
+    assert (check.verdict, check.message) == ("pass", "It is greedy for the target.")

@@ -1,6 +1,7 @@
 """The entries that a question asks for."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from dp_solver.answers.policy import Policy
 from dp_solver.answers.policy_table import describe_illegal
-from dp_solver.answers.tables import Numbers, find_action, find_state
-from dp_solver.claims.claim import Kind, Stated
+from dp_solver.answers.question import Target
+from dp_solver.answers.tables import Numbers, entries, find_action, find_state
+from dp_solver.claims.claim import TABLES, Claim, Kind, Stated, read_claim
 from dp_solver.forms.scalars import is_list
 from dp_solver.model.arrays import Bools
 from dp_solver.model.budget import checkpoint
@@ -42,6 +44,30 @@ class Asked:
         return replace(stated, values=values, q_values=q_values, policy=policy)
 
 
+def _without_unasked(mdp: MDP, claim: Claim, asked: Asked) -> Claim:
+    counts, tables = asked.states.copy(), {}
+    counts[mdp.process.owner[asked.choices]] = True
+    for kind in TABLES:
+        # Some shapes of a Q-table are not by state. They stay as they are.
+        with suppress(Refusal):
+            by_state = entries(mdp, getattr(claim, kind), f"claim.{kind}")
+            tables[kind] = {mdp.states[state]: item for state, item in by_state if counts[state]}
+    return claim.model_copy(update=tables)
+
+
+def read_asked_claim(mdp: MDP, claim: Claim, target: Target, asked: Asked | None) -> Stated:
+    """What was not asked for may hold anything, such as "?" or -1."""
+    if asked is None:
+        return read_claim(mdp, claim, target)
+    try:
+        return asked.kept_of(mdp, read_claim(mdp, claim, target))
+    except Refusal as refusal:
+        if refusal.problems[0].where.removeprefix("claim.") in TABLES:
+            # The fault is the whole table's, and no one entry's.
+            raise
+        return asked.kept_of(mdp, read_claim(mdp, _without_unasked(mdp, claim, asked), target))
+
+
 def _choice_of(mdp: MDP, state: int, key: Any, where: str) -> int:
     if mdp.is_terminal[state]:
         what = f"The state {quote(mdp.states[state])} is terminal, and has no actions."
@@ -53,10 +79,10 @@ def _choice_of(mdp: MDP, state: int, key: Any, where: str) -> int:
     return choice
 
 
-def read_asked(mdp: MDP, entries: list[Any], kinds: Collection[Kind]) -> Asked:
+def read_asked(mdp: MDP, listed: list[Any], kinds: Collection[Kind]) -> Asked:
     """Two items could be a state and an action, or a row and a column. For Q-values they are the first."""
     states, choices = np.zeros(mdp.n_states, np.bool_), np.zeros(mdp.process.n_choices, np.bool_)
-    for place, entry in enumerate(entries):
+    for place, entry in enumerate(listed):
         checkpoint()
         where, state = f"entries[{place}]", find_state(mdp, entry)
         owner = find_state(mdp, entry[0]) if is_list(entry) and len(entry) == 2 else None

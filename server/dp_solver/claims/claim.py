@@ -1,7 +1,7 @@
 """A claim as it is written, and as it is read against a model."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
@@ -155,6 +155,8 @@ class Stated:
     source: Source | None
     state_visits: Floats | None
     choice_visits: Floats | None
+    # Under average reward: the constant that was taken from the Q-values as they were written.
+    q_offset: float = 0.0
 
     @property
     def kinds(self) -> list[Kind]:
@@ -216,22 +218,39 @@ def _without_blanks(mdp: MDP, numbers: Numbers, state_of: Ints | slice) -> Numbe
     return Numbers(np.where(is_blank, 0.0, numbers.values), numbers.given & ~is_blank)
 
 
+def _before_exploring(mdp: MDP, policy: Policy, exploration: float | None) -> Policy:
+    """A policy that is written as ε-soft chances has its exploring in it already, and must not explore twice."""
+    if policy.weights is None or not exploration or exploration == 1:
+        return policy
+    process = mdp.process
+    floor = exploration / np.diff(process.first)[process.owner]
+    own, is_given = policy.weights - floor, (policy.choices >= 0)[process.owner]
+    # The chances may have been rounded.
+    if (own < -0.05 * floor)[is_given].any():
+        return policy
+    own[~is_given | (own < 0.05 * floor)] = 0.0
+    totals = sums_by(process.owner, own, process.n_states)[process.owner]
+    return replace(policy, weights=np.divide(own, totals, out=policy.weights.copy(), where=totals > 0))
+
+
 def read_claim(mdp: MDP, claim: Claim, target: Target) -> Stated:
     if claim.source == "sarsa" and target.exploration is None:
         what = "SARSA learns the value of its own exploring policy, not V*."
         raise refuse(
             "invalid_argument", "target.exploration", what, 'Give its ε, as in "target": {"exploration": 0.1}.'
         )
-    values = q_values = None
+    values = q_values = policy = None
     if claim.values is not None:
         values = _without_blanks(mdp, read_values(mdp, claim.values, "claim.values"), slice(None))
     if claim.q_values is not None:
         q_values = _without_blanks(mdp, read_q_values(mdp, claim.q_values, "claim.q_values"), mdp.process.owner)
+    if claim.policy is not None:
+        policy = _before_exploring(mdp, read_policy(mdp, claim.policy, "claim.policy"), target.exploration)
     stated = Stated(
         None if claim.start_value is None else read_number(claim.start_value, "claim.start_value"),
         values,
         q_values,
-        None if claim.policy is None else read_policy(mdp, claim.policy, "claim.policy"),
+        policy,
         claim.sweeps,
         claim.iterations,
         None if claim.returns is None else _read_returns(mdp, claim.returns),

@@ -92,7 +92,8 @@ def ruler_of(reference: Reference, stated: Stated, kind: Kind) -> Ruler:
         # Programs differ on whether the state after `done` is worth 0, or what its own rows would earn.
         is_over = is_over[reference.mdp.process.owner] if kind == "q_values" else is_over
         true = np.where(is_over & (claimed == 0), 0.0, true)
-    return Ruler(reference, kind, claimed, in_scope(reference, stated, kind)[1], true, noise_of(reference, kind))
+    judged, offset = in_scope(reference, stated, kind)[1], stated.q_offset if kind == "q_values" else 0.0
+    return Ruler(reference, kind, claimed, judged, true, noise_of(reference, kind), offset)
 
 
 def check_numbers(reference: Reference, stated: Stated, kind: Kind) -> Check:

@@ -1,9 +1,12 @@
 """One check for each kind of claim that was made."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from dp_solver.answers.tables import Numbers
 from dp_solver.claims.check import Check, TooClose
 from dp_solver.claims.claim import NUMERIC, TABLES, Kind, Stated
 from dp_solver.claims.exact_checks import check_count, check_numbers
@@ -73,9 +76,32 @@ def _decide(reference: Reference, stated: Stated, kind: Kind, policy_passed: boo
     return check
 
 
+def _with_other_constants(reference: Reference, stated: Stated) -> Iterator[Stated]:
+    """Under average reward only the differences of Q-values mean anything, and each program fixes its own constant."""
+    if reference.mdp.criterion != "average" or (numbers := stated.q_values) is None:
+        return
+    excess = (numbers.values - reference.answer.q)[numbers.given]
+    if len(excess) > 1 and np.isfinite(excess).all():
+        for offset in (float(np.median(excess)), float(excess.min() + excess.max()) / 2):
+            yield replace(stated, q_values=Numbers(numbers.values - offset, numbers.given), q_offset=offset)
+
+
+def _decide_q_values(reference: Reference, stated: Stated) -> Check:
+    check = _decide(reference, stated, "q_values", False)
+    for shifted in _with_other_constants(reference, stated) if check.verdict != "pass" else ():
+        if (other := _decide(reference, shifted, "q_values", False)).verdict == "pass":
+            other.message += f" That is after taking {shifted.q_offset:.6g} from each, since a constant is arbitrary."
+            return other
+    return check
+
+
 def judge(reference: Reference, stated: Stated) -> list[Check]:
     checks: dict[Kind, Check] = {}
     for kind in stated.kinds:
+        policy_passed = "policy" in checks and checks["policy"].verdict == "pass"
         with np.errstate(all="ignore"):
-            checks[kind] = _decide(reference, stated, kind, "policy" in checks and checks["policy"].verdict == "pass")
+            is_q = kind == "q_values"
+            checks[kind] = (
+                _decide_q_values(reference, stated) if is_q else _decide(reference, stated, kind, policy_passed)
+            )
     return list(checks.values())

@@ -17,7 +17,7 @@ from dp_solver.claims.exact_checks import (
     worst_entries,
 )
 from dp_solver.claims.numbers import distance, sizes_of
-from dp_solver.claims.policy_check import earnings_of, one_step_gap
+from dp_solver.claims.policy_check import earnings_of, never_finishes, one_step_gap
 from dp_solver.claims.reference import Reference
 from dp_solver.claims.truth import Truth
 from dp_solver.claims.weighing import LARGE, NOISE_IN_MARGINS, Weighing, greedy_policy, own_policy
@@ -143,7 +143,7 @@ def _add_greedy_earnings(reference: Reference, stated: Stated, check: Check) -> 
     check.message += " Yet its greedy policy loses more than that."
     # At γ = 1 even the true table's greedy policy can idle, by breaking ties badly.
     errs = one_step_gap(found, policy)[reference.reached_by(policy)].any()
-    if errs and loss > NOISE_IN_MARGINS * reference.allowed_at_start:
+    if errs and (loss > NOISE_IN_MARGINS * reference.allowed_at_start or never_finishes(reference, policy)):
         check.verdict = "inconclusive"
         check.message += " It ranks poor actions first, as an untrained table does. Explore or train more."
 

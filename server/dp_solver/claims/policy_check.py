@@ -34,6 +34,8 @@ class Earnings:
     noise: Floats
     # NaN where it is not determined.
     losses: Floats
+    # With a horizon: the policy made only the first decision.
+    is_first_decision: bool = False
 
 
 def one_step_gap(found: Answer, policy: Policy) -> Floats:
@@ -61,17 +63,37 @@ def _losses(optimum: Truth, policy: Policy, earned: Floats) -> Floats:
     return np.where(np.isnan(optimum.values), np.nan, losses)
 
 
+def _unsaid(reference: Reference, policy: Policy) -> Bools:
+    """The states where there is a choice to make, and the policy makes none."""
+    mdp = reference.mdp
+    has_a_choice = np.diff(mdp.table.first[: mdp.n_states + 1]) > 1
+    return reference.needs_entry & has_a_choice & (policy.choices[: mdp.n_states] < 0)
+
+
+def never_finishes(reference: Reference, policy: Policy) -> bool:
+    """Though the optimal policy can. A strong discount makes that cost little."""
+
+    def may_finish(each: Policy) -> bool:
+        process, reached = reference.mdp.process, reference.reached_by(each)
+        ends = process.matrix() @ process.is_terminal > 0
+        taken = (each.chances(process) > 0) | (np.diff(process.first) == 1)[process.owner]
+        is_open = reached & (reference.is_idle | _unsaid(reference, each))
+        return bool(is_open.any() or (ends & taken & np.append(reached, False)[process.owner]).any())
+
+    return reference.mdp.horizon is None and not may_finish(policy) and may_finish(reference.answer.proven.policy)
+
+
 def earnings_of(reference: Reference, policy: Policy, from_start: bool = False) -> Earnings:
     """With a horizon, a policy is the first decision in each state. From the start alone, that would judge one action.
 
-    So there it is followed at every stage, unless it is the best first decision wherever it goes.
+    So there it is followed at every stage, unless it is the best first decision in every state.
     """
     optimum, mdp, exploration = reference.answer.proven, reference.mdp, reference.question.exploration
     if mdp.horizon is not None:
         gap = one_step_gap(optimum, policy)
-        if not from_start or not gap[reference.reached_by(policy)].any():
+        if not from_start or not (gap.any() or _unsaid(reference, policy).any()):
             values = optimum.values - mdp.sign * (1 - exploration) * gap
-            return Earnings(values, optimum.value_noise, _losses(optimum, policy, values))
+            return Earnings(values, optimum.value_noise, _losses(optimum, policy, values), is_first_decision=True)
 
     def evaluate() -> Earnings:
         earned = Truth.earned(mdp, policy, exploration)
@@ -108,6 +130,7 @@ class _Loss:
     # None where the policy is held to being greedy, and not to what it earns.
     earned: Floats | None
     is_excused: bool = False
+    is_first_decision: bool = False
 
 
 def _greedy_loss(reference: Reference, policy: Policy) -> _Loss:
@@ -147,14 +170,16 @@ def _loss_of(reference: Reference, stated: Stated, policy: Policy, judged: Bools
     earned = earnings_of(reference, policy, _is_judged_at_start(reference, stated))
     # What a textbook run's own greedy policy loses is not the student's fault.
     is_excused = found.truth is not None and found.mdp.gamma != 1 and not one_step_gap(found, policy)[judged].any()
-    return _Loss(earned.losses, optimum.value_noise + earned.noise, size, earned.values, is_excused)
+    return _Loss(
+        earned.losses, optimum.value_noise + earned.noise, size, earned.values, is_excused, earned.is_first_decision
+    )
 
 
 def _in_scope(reference: Reference, stated: Stated, policy: Policy) -> tuple[Bools, Bools, list[tuple[int, int]]]:
     """The states that must have an action, those that are judged, and the illegal actions that count."""
     (required, counts), scope = reference.scope_of(stated), reference.standard.scope
     if reference.asked is not None:
-        required = required & ~reference.mdp.is_terminal
+        required = required & ~reference.is_idle & ~reference.is_after_done
     elif stated.source is not None:
         # A learner is judged from the start. States that it never needs may hold anything.
         counts = reference.reached_by(policy)
@@ -185,14 +210,26 @@ def _measure(reference: Reference, stated: Stated, loss: _Loss, judged: Bools) -
     return lost, noise, _allowed_by_state(reference, stated, size), size
 
 
+def _earns_it_alone(reference: Reference, stated: Stated, policy: Policy, loss: _Loss) -> bool:
+    """Whether the earnings that a citation would state are the policy's own, with no optimal play filled in."""
+    if not is_held_to_margin(reference, stated) and reference.standard.tolerance is None and reference.asked is None:
+        return True
+    return not loss.is_first_decision and not (reference.reached_by(policy) & _unsaid(reference, policy)).any()
+
+
 def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
     required, judged, illegal = _in_scope(reference, stated, policy)
     mdp, loss = reference.mdp, _loss_of(reference, stated, policy, judged)
     missing = required & (policy.choices[: mdp.n_states] < 0) & (np.diff(mdp.table.first[: mdp.n_states + 1]) > 1)
     basis = reference.answer if loss.earned is None else reference.answer.proven
     lost, noise, allowed, size = _measure(reference, stated, loss, judged)
+    needs_excuse = loss.is_excused and bool((lost - noise > allowed).any())
     if loss.is_excused:
         allowed = np.fmax(allowed, lost + noise)
+    has_own_margin = reference.standard.has_margin or reference.standard.tolerance is not None
+    by_default_margin = _is_judged_at_start(reference, stated) and not has_own_margin and not loss.is_excused
+    if is_stuck := by_default_margin and bool((lost > noise).any()) and never_finishes(reference, policy):
+        allowed = np.zeros(1)
     is_short, too_close = lost - noise > allowed + UNDERFLOW, lost + noise > allowed + UNDERFLOW
     if too_close.any() and not one_step_gap(basis, policy)[judged].any():
         # A tie must pass even a tolerance of 0, and where the value is 0.
@@ -215,13 +252,15 @@ def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
         notes.append(f"It takes a worse action in {counted(int(culprits.sum()), 'state')}.")
     elif is_short.any():
         notes.append("Its actions tie on Q, but it does not earn those values.")
-    elif verdict == "pass" and loss.earned is None:
+    elif verdict == "pass" and (loss.earned is None or needs_excuse):
         notes.append("It is greedy for the target.")
     elif verdict == "pass":
         within = reference.standard.margin_words if is_held_to_margin(reference, stated) else "the tolerance"
         notes.append(f"It earns the optimum, within {within}.")
     elif np.isnan(lost).any():
         notes.append("The best total, or its own, is not determined, so the two cannot be compared.")
+    if is_stuck:
+        notes.append("It never ends an episode.")
     check = Check(
         claim="policy",
         verdict=verdict,
@@ -234,7 +273,7 @@ def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
         loss=as_value(mdp.at_start(loss.by_state)),
         max_loss=as_value(loss.by_state.max(where=judged & ~np.isnan(loss.by_state), initial=0.0)),
     )
-    if loss.earned is not None:
+    if loss.earned is not None and _earns_it_alone(reference, stated, policy, loss):
         check.earns = as_value(mdp.at_start(loss.earned))
     if missing.any():
         check.missing = names_of(mdp, "policy", missing)

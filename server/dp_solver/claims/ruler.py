@@ -57,6 +57,12 @@ class Ruler:
     true: Floats
     # How far each true number can be off.
     noise: Floats
+    # What the numbers had more, as they were written and rounded.
+    offset: float = 0.0
+
+    @cached_property
+    def _written(self) -> Floats:
+        return self.claimed + self.offset
 
     @cached_property
     def gap(self) -> Floats:
@@ -97,13 +103,13 @@ class Ruler:
         """Half a unit, where an entry is rounded to three or four of its own digits. Five are within 1e-4 anyway."""
         half, third = np.zeros(len(self._size)), 2 - np.floor(np.log10(np.maximum(self._size, UNDERFLOW) * _BOUNDARY))
         for decimals in (third + 1, third):
-            half = np.where(is_multiple(self.claimed, decimals), 0.5 * 10.0**-decimals, half)
+            half = np.where(is_multiple(self._written, decimals), 0.5 * 10.0**-decimals, half)
         return half
 
     def _table_rounding(self) -> Floats:
         """Half a unit of the decimals that the whole table shows, where those say enough of its values."""
         half = np.zeros(len(self._size))
-        shown = self.claimed[self._computed & np.isfinite(self.claimed)]
+        shown = self._written[self._computed & np.isfinite(self.claimed)]
         counted = self._computed & ~self._is_zero
         sizes, is_rounded = self._size[counted] * _BOUNDARY, (self.gap > 1e-7 * self._size + self.noise)[counted]
         for decimals in range(_MOST_DECIMALS + 1):
@@ -178,7 +184,7 @@ class Ruler:
         standard, allowed = self.reference.standard, fixed * _BOUNDARY + _OF_SIZE * self._size
         if standard.decimals is None or standard.tolerance is not None or self.reference.question.recipe is not None:
             return allowed
-        if not (among := self._beyond(allowed) & is_multiple(self.claimed, standard.decimals)).any():
+        if not (among := self._beyond(allowed) & is_multiple(self._written, standard.decimals)).any():
             return allowed
         left = self._left_by_stopping(among, np.full(len(among), fixed))
         return allowed + np.where(among, np.minimum(left, 0.9 * fixed), 0.0)

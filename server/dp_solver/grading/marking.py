@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from dp_solver.answers.question import Target, read_question
-from dp_solver.claims.asked import read_asked
+from dp_solver.claims.asked import read_asked, read_asked_claim
 from dp_solver.claims.check import Check, Verdict
-from dp_solver.claims.claim import KINDS, TABLES, Claim, Kind, Stated, read_claim
+from dp_solver.claims.claim import KINDS, TABLES, Claim, Kind, Stated
 from dp_solver.claims.exact_checks import claimed_numbers
 from dp_solver.claims.judge import judge, undecided
 from dp_solver.claims.laxness import lax_flags
@@ -103,9 +103,7 @@ class Marker:
             if isinstance(claim, Refusal):
                 raise claim
         valid = validate(Claim, {**claims, "source": self._exercise.source}, "invalid_argument", "claim")
-        mdp, asked = self._reference.mdp, self._reference.asked
-        stated = read_claim(mdp, valid, self._target)
-        return asked.kept_of(mdp, stated) if asked else stated
+        return read_asked_claim(self._reference.mdp, valid, self._target, self._reference.asked)
 
     def _is_partial(self, stated: Stated, kind: Kind) -> bool:
         mdp, needed = self._reference.mdp, self._reference.needs_entry

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from dp_solver.answers.question import Target, read_question
-from dp_solver.claims.asked import read_asked
+from dp_solver.claims.asked import read_asked, read_asked_claim
 from dp_solver.claims.check import Check, overall
-from dp_solver.claims.claim import Stated, read_claim
+from dp_solver.claims.claim import KINDS, Stated
 from dp_solver.claims.judge import judge
 from dp_solver.claims.laxness import lax_flags
 from dp_solver.claims.policy_check import is_held_to_margin
@@ -31,10 +31,16 @@ def _summary(check: Check, cites_gap: bool) -> str:
         return f"policy: {check.verdict}, earning about {check.earns:.6g} from the start, {gap}"
     if check.interval is None:
         return f"{check.claim}: {check.verdict}"
-    best = f", and the best possible about {check.best_possible:.4g}" if isinstance(check.best_possible, float) else ""
+    # Beside the returns, anything smaller is the rounding of a 0.
+    dust = 1e-11 * min(max(map(abs, check.interval)), 1.0)
+
+    def about(number: float | None) -> str:
+        return f"about {number if number and abs(number) > dust else 0:.4g}"
+
+    best = f", and the best possible {about(check.best_possible)}" if isinstance(check.best_possible, float) else ""
     return (
         f"returns: {check.verdict}, with a mean of {check.mean:.4g} (interval {check.interval[0]:.4g} to "
-        f"{check.interval[1]:.4g}) where the target policy earns about {check.target:.4g}{best}, "
+        f"{check.interval[1]:.4g}) where the target policy earns {about(check.target)}{best}, "
         f"{scoring_words(bool(check.discounted), check.max_steps)}"
     )
 
@@ -76,10 +82,12 @@ def verify(workspace: Workspace, given: Mapping[str, Any]) -> Verified:
     target = arguments.target or Target()
     with workspace.call(arguments.time_limit):
         mdp = workspace.build(workspace.load(arguments.mdp))
-        question, stated = read_question(mdp, target, "target."), read_claim(mdp, arguments.claim, target)
-        refuse_any("invalid_argument", arguments.without_effect(stated.kinds, stated.source is not None))
-        if asked := read_asked(mdp, arguments.entries, stated.kinds) if arguments.entries else None:
-            stated = asked.kept_of(mdp, stated)
+        question, claim = read_question(mdp, target, "target."), arguments.claim
+        kinds = [kind for kind in KINDS if getattr(claim, kind) is not None]
+        unused = arguments.without_effect(kinds, claim.source is not None) if kinds else []
+        asked = read_asked(mdp, arguments.entries, kinds) if arguments.entries and not unused else None
+        stated = read_asked_claim(mdp, claim, target, asked)
+        refuse_any("invalid_argument", unused)
         reference = Reference.of(mdp, question, arguments, asked)
         result = _verdict_on(reference, stated)
     if arguments.include:
