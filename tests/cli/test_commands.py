@@ -124,3 +124,16 @@ def test_a_policy_by_stages_is_not_read_back_as_its_first_stage(tmp_path):
 def test_varied_values_may_hold_commas():
     result = json.loads(run("solve", "gridworld", "--vary", 'goal="0,0","3,3"', "--json").stdout)
     assert [run["start_value"] for run in result["runs"]] == pytest.approx([0, -6.42825187])
+
+
+def test_all_states():
+    result = run("solve", "gridworld", "--param", "size=20", "--states", "all", "--json")
+    assert len(json.loads(result.stdout)["values"]) == 400
+
+
+def test_a_gradebook_is_of_the_type_that_its_name_says(tmp_path):
+    (tmp_path / "a.json").write_text('{"questions": [{"id": "q", "mdp": "forest", "require": ["start_value"]}]}')
+    (tmp_path / "class.csv").write_text("student,q\n1,26.244\n")
+    assert run("grade", "a.json", "class.csv", "--out", "book.json", cwd=tmp_path).returncode == 0
+    assert json.loads((tmp_path / "book.json").read_text())["students"][0]["points"] == 1
+    assert run("grade", "a.json", "class.csv", "--out", "book.xlsx", cwd=tmp_path).returncode == 2

@@ -10,6 +10,7 @@ import pytest
 
 import dp_solver
 from dp_solver.forms.load import Loader
+from dp_solver.model.budget import OutOfTime
 from dp_solver.tools.citation import with_bound
 from dp_solver.tools.store import Store
 from tests.models import codes, rows
@@ -263,3 +264,21 @@ def test_the_stopping_rule_fits_the_problem():
     assert staged.expected_sweeps == staged.max_sweeps == 5000
     assert dp_solver.choose_algorithm(n_states=100, n_actions=4, gamma=1.5).stopping.expected_sweeps == 0
     assert codes(dp_solver.choose_algorithm(n_states=10**7, n_actions=1000, gamma=0.9).flags) == {"model_too_large"}
+
+
+def test_a_policy_that_there_was_no_time_to_evaluate_is_not_said_to_idle(monkeypatch):
+    def out_of_time(*_):
+        raise OutOfTime("time_limit", [])
+
+    monkeypatch.setattr("dp_solver.answers.textbook.solve_with", out_of_time)
+    ends, idles = "x a y; x b T 1 1; y a z; y b T 1 1; z b T 1 1; z c x", "x wait x; x go T 1 1"
+    for listed, is_flagged in ((ends, False), (idles, True)):
+        result = dp_solver.solve(rows(listed, 1), textbook={"theta": 1e-9})
+        assert ("never_terminates" in codes(result.flags)) == is_flagged
+
+
+def test_the_conventions_tell_of_every_way_that_a_grid_pays():
+    cells = {"m": {"step_reward": -5}, "G": {"exit": 1}}
+    notes = " ".join(dp_solver.solve({"gamma": 0.9, "grid": {"rows": ["SmG"], "cells": cells}}).conventions)
+    assert "its own step_reward" in notes
+    assert "an exit pays" in notes

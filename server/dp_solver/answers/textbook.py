@@ -15,6 +15,7 @@ from dp_solver.engine.solution import Solution
 from dp_solver.engine.textbook import Course, Recipe
 from dp_solver.model.arrays import Ints
 from dp_solver.model.budget import OutOfTime, grace
+from dp_solver.model.graph import UNREACHED, distances_to
 from dp_solver.model.mdp import MDP
 from dp_solver.model.process import Process
 from dp_solver.model.rules import Flag
@@ -62,6 +63,13 @@ def _bound(mdp: MDP, course: Course, stopped_by: StoppedBy, truth: Answer) -> Pr
     return Proof(values, policy, error, _loss_of(mdp, run.process, policy, truth), run.residual)
 
 
+def _idles(process: Process, proof: Proof) -> bool:
+    """Whether its policy, from some state, never comes to one where nothing is left to earn."""
+    with grace(math.inf):
+        is_spent = process.is_terminal | (np.abs(proof.values) <= proof.error)
+        return bool((distances_to(process, is_spent, Policy(proof.policy).chances(process) > 0) == UNREACHED).any())
+
+
 def _why_endless(found: Answer, course: Course) -> str | None:
     """At gamma = 1, what to say of a policy that does not end."""
     question, proof, truth = found.question, found.solution.proof, found.proven
@@ -75,7 +83,8 @@ def _why_endless(found: Answer, course: Course) -> str | None:
         )
     if question.policy is not None and course.stopped_by != "sweeps" and not np.isfinite(truth.values).all():
         return "The policy does not always end, so its evaluation cannot."
-    if proof.error < 1e-3 * truth.scale < proof.loss / 100:
+    # A loss may also be large only because there was no time to bound it.
+    if proof.error < 1e-3 * truth.scale < proof.loss / 100 and _idles(course.run.process, proof):
         return "Taking the first action on ties gives a policy that idles, and does not earn these values."
     return None
 

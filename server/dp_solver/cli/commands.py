@@ -92,7 +92,9 @@ def solve(
     meant: dict[str, Any],
     tolerance: Tolerance = None,
     exact: Annotated[bool, Option("--exact", help="Also give fractions.")] = False,
-    states: Annotated[list[str] | None, Option("--state", "--states", help="One to report. Repeat for more.")] = None,
+    states: Annotated[
+        list[str] | None, Option("--state", "--states", help="One to report, or all. Repeat for more.")
+    ] = None,
     vary: Annotated[str | None, Option(help="NAME=A,B,C, or JSON: solve again for each value.")] = None,
     include: Annotated[list[str] | None, Option(help="Any of q_values, optimal_actions, trace and grid.")] = None,
     time_limit: TimeLimit = None,
@@ -107,7 +109,8 @@ def solve(
     destinations.check_destination(plot, "--plot", (".png",))
     asked = [word.strip() for words in include or () for word in words.split(",")]
     extras = asked + [extra for extra, wanted in (("plot", plot), ("grid", not as_json)) if wanted]
-    arguments = inputs.given(tolerance=tolerance, exact=exact, states=states, include=extras, time_limit=time_limit)
+    shown = "all" if states == ["all"] else states
+    arguments = inputs.given(tolerance=tolerance, exact=exact, states=shown, include=extras, time_limit=time_limit)
     with display.showing_progress():
         result = api.solve(model.document(), **arguments, **meant, vary=vary and inputs.variation(vary))
     if "grid" not in asked:
@@ -197,14 +200,14 @@ def grade(
     destinations.add_inputs(assignment, submissions)
     destinations.check_beside_submissions(out, submissions)
     destinations.check_destination(out, "--out")
+    if out is not None and out.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise refuse("invalid_argument", "--out", "Workbooks are not written.", "End it in .csv or .json.")
     with display.showing_progress():
         book = grade_class(assignment, submissions)
     if out is not None and form is Format.gradescope:
         outputs.write_gradescope(book, out)
     elif out is not None:
-        destinations.spare_inputs("--out", out)
-        with outputs.writing(out) as file:
-            file.write(outputs.for_spreadsheets(book.to_csv()))
+        outputs.write_gradebook(book, out)
     if as_json:
         print_json(book.to_dict(), ascii_only=True)
     elif out is not None:

@@ -117,6 +117,13 @@ def not_one_student() -> Refusal:
     return refuse("invalid_argument", "--out", "A results.json holds one student.", "Give a folder for a class.")
 
 
+def write_gradebook(book: Gradebook, path: Path) -> None:
+    spare_inputs("--out", path)
+    with writing(path) as file:
+        is_json = path.suffix.lower() == ".json"
+        file.write(json.dumps(book.to_dict()).encode() if is_json else for_spreadsheets(book.to_csv()))
+
+
 def write_gradescope(book: Gradebook, path: Path) -> None:
     """One student's results go to the file. Several students' go to STUDENT.json in a folder."""
     files = dict(zip([path], book.students, strict=False))

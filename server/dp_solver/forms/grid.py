@@ -116,6 +116,10 @@ def _conventions(grid: Grid, board: Board, actions: list[str]) -> list[str]:
     if any(cell.reward and cell.send_to for cell in board.kinds):
         paid += ", and that of any cell that sent it there"
     notes.append(paid + ".")
+    if any(cell.step_reward is not None for cell in board.kinds):
+        notes.append("A move out of a cell that has its own step_reward pays that instead.")
+    if any(cell.jump or cell.exit is not None for cell in board.kinds):
+        notes.append("A jump or an exit pays its own reward alone.")
     if any(cell.value for cell in board.kinds):
         notes.append("A terminal cell's value is discounted like any successor's.")
     return notes

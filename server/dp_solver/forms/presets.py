@@ -111,7 +111,7 @@ class RussellNorvig(Preset):
 
 
 class Gambler(Preset):
-    convention = "Reaching the goal pays 1, so a value is the chance of winning."
+    convention = "Reaching the goal pays 1, so with no discount or horizon a value is the chance of winning."
 
     goal: Annotated[Positive, Field(ge=2)] = 100
     p: Chance = 0.4
