@@ -99,7 +99,7 @@ def test_nan_where_the_episode_is_over(tmp_path):
 def test_a_strong_discount_does_not_hide_that_an_agent_never_finishes():
     cliff, learned = {"gym": "CliffWalking-v1", "gamma": 0.8}, {"source": "q_learning"}
     claim = learned | {"policy": [0] * 48, "returns": {"values": [-200] * 100, "max_steps": 200}}
-    assert [check.verdict for check in dp_solver.verify(cliff, claim).checks] == ["fail", "fail"]
+    assert [check.verdict for check in dp_solver.verify(cliff, claim).checks] == ["inconclusive", "fail"]
     along_the_top = [1] * 11 + [2] + ([0] * 11 + [2]) * 2 + [0] * 12
     assert verdict(cliff, learned | {"policy": along_the_top}) == "pass"
     q = dp_solver.solve(cliff | {"gamma": 0.9}, include=["q_values"]).q_values

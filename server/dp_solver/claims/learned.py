@@ -6,6 +6,7 @@ from dp_solver.answers.tables import Numbers
 from dp_solver.claims.brackets import best_by_state
 from dp_solver.claims.check import Check, TooClose, Verdict, as_value, overall
 from dp_solver.claims.claim import Kind, Stated
+from dp_solver.claims.earnings import earnings_of, never_finishes, one_step_gap
 from dp_solver.claims.exact_checks import (
     claimed_numbers,
     in_scope,
@@ -17,7 +18,6 @@ from dp_solver.claims.exact_checks import (
     worst_entries,
 )
 from dp_solver.claims.numbers import distance, sizes_of
-from dp_solver.claims.policy_check import earnings_of, never_finishes, one_step_gap
 from dp_solver.claims.reference import Reference
 from dp_solver.claims.truth import Truth
 from dp_solver.claims.weighing import LARGE, NOISE_IN_MARGINS, Weighing, greedy_policy, own_policy

@@ -12,97 +12,17 @@ from dp_solver.answers.tuned import Effort
 from dp_solver.claims.brackets import UNDERFLOW, best_by_state
 from dp_solver.claims.check import Check, Entry, TooClose, Verdict, as_value
 from dp_solver.claims.claim import Stated
+from dp_solver.claims.earnings import earnings_of, never_finishes, one_step_gap, unsaid
 from dp_solver.claims.exact_checks import largest, missing_notes, names_of
-from dp_solver.claims.numbers import distance, sizes_of
+from dp_solver.claims.numbers import sizes_of
 from dp_solver.claims.reference import Reference
 from dp_solver.claims.ruler import STOPPING
-from dp_solver.claims.truth import Truth
 from dp_solver.engine.run import SMALL_TRANSITIONS
-from dp_solver.model.arrays import Bools, Floats, sums_by
-from dp_solver.model.graph import UNREACHED, distances_to
+from dp_solver.model.arrays import Bools, Floats
 from dp_solver.model.text import counted, shorten
 
 # The share of a state's value that a policy may always lose there, and the most that it may lose by a near-tie.
 _SHARE, _SHARE_BY_NEAR_TIE = 1e-6, 1e-2
-
-
-@dataclass(frozen=True)
-class Earnings:
-    """By state, in the model's own terms. Where the policy says nothing, the best choice is taken."""
-
-    values: Floats
-    noise: Floats
-    # NaN where it is not determined.
-    losses: Floats
-    # With a horizon: the policy made only the first decision.
-    is_first_decision: bool = False
-
-
-def one_step_gap(found: Answer, policy: Policy) -> Floats:
-    """What each state's action falls short of the best by, if all later ones are as in `found`."""
-    process = found.mdp.process
-    chances, gap = policy.chances(process), np.zeros(process.n_choices)
-    short = (chances > 0) & ~found.best
-    q = found.q * found.mdp.sign
-    best = np.full(process.n_states, -np.inf)
-    np.fmax.at(best, process.owner, q)
-    gap[short] = chances[short] * distance(q[short], best[process.owner[short]])
-    return sums_by(process.owner, gap, found.mdp.n_states)
-
-
-def _losses(optimum: Truth, policy: Policy, earned: Floats) -> Floats:
-    mdp, process = optimum.mdp, optimum.mdp.process
-    with np.errstate(invalid="ignore"):
-        losses = np.where(mdp.sign * (optimum.values - earned) <= 0, 0.0, distance(earned, optimum.values))
-    if (unknown := np.isnan(earned)).any():
-        # Its total is not determined. It still falls short if it stays for ever where there is more to be earned.
-        taken = (policy.chances(process, optimum.question.exploration) > 0) | policy.missing(process)[process.owner]
-        trapped = distances_to(process, ~(optimum.bracket.ends[0] > 0), taken) == UNREACHED
-        falls_short = (distances_to(process, trapped, taken) != UNREACHED)[: mdp.n_states]
-        losses[unknown] = np.where(falls_short | (one_step_gap(optimum, policy) > 0), np.inf, np.nan)[unknown]
-    return np.where(np.isnan(optimum.values), np.nan, losses)
-
-
-def _unsaid(reference: Reference, policy: Policy) -> Bools:
-    """The states where there is a choice to make, and the policy makes none."""
-    mdp = reference.mdp
-    has_a_choice = np.diff(mdp.table.first[: mdp.n_states + 1]) > 1
-    return reference.needs_entry & has_a_choice & (policy.choices[: mdp.n_states] < 0)
-
-
-def never_finishes(reference: Reference, policy: Policy) -> bool:
-    """Though the optimal policy can. A strong discount makes that cost little."""
-
-    def may_finish(each: Policy) -> bool:
-        process, reached = reference.mdp.process, reference.reached_by(each)
-        ends = process.matrix() @ process.is_terminal > 0
-        taken = (each.chances(process) > 0) | (np.diff(process.first) == 1)[process.owner]
-        is_open = reached & (reference.is_idle | _unsaid(reference, each))
-        return bool(is_open.any() or (ends & taken & np.append(reached, False)[process.owner]).any())
-
-    return reference.mdp.horizon is None and not may_finish(policy) and may_finish(reference.answer.proven.policy)
-
-
-def earnings_of(reference: Reference, policy: Policy, from_start: bool = False) -> Earnings:
-    """With a horizon, a policy is the first decision in each state. From the start alone, that would judge one action.
-
-    So there it is followed at every stage, unless it is the best first decision in every state.
-    """
-    optimum, mdp, exploration = reference.answer.proven, reference.mdp, reference.question.exploration
-    if mdp.horizon is not None:
-        gap = one_step_gap(optimum, policy)
-        if not from_start or not (gap.any() or _unsaid(reference, policy).any()):
-            values = optimum.values - mdp.sign * (1 - exploration) * gap
-            return Earnings(values, optimum.value_noise, _losses(optimum, policy, values), is_first_decision=True)
-
-    def evaluate() -> Earnings:
-        earned = Truth.earned(mdp, policy, exploration)
-        for _ in range(reference.depth):
-            earned = earned.sharper
-        return Earnings(earned.values, earned.value_noise, _losses(optimum, policy, earned.values))
-
-    weights = None if policy.weights is None else policy.weights.tobytes()
-    return reference.remember(("earns", policy.choices.tobytes(), weights), evaluate)
 
 
 def _is_greedy_question(reference: Reference) -> bool:
@@ -210,11 +130,20 @@ def _measure(reference: Reference, stated: Stated, loss: _Loss, judged: Bools) -
     return lost, noise, _allowed_by_state(reference, stated, size), size
 
 
+def _is_stuck(reference: Reference, stated: Stated, policy: Policy, loss: _Loss) -> bool:
+    """It pays for ever, and is within a margin that nobody chose."""
+    standard, mdp = reference.standard, reference.mdp
+    if standard.has_margin or standard.tolerance is not None or not _is_judged_at_start(reference, stated):
+        return False
+    pays = loss.earned is not None and mdp.sign * mdp.at_start(loss.earned) < 0
+    return pays and never_finishes(reference, policy)
+
+
 def _earns_it_alone(reference: Reference, stated: Stated, policy: Policy, loss: _Loss) -> bool:
     """Whether the earnings that a citation would state are the policy's own, with no optimal play filled in."""
     if not is_held_to_margin(reference, stated) and reference.standard.tolerance is None and reference.asked is None:
         return True
-    return not loss.is_first_decision and not (reference.reached_by(policy) & _unsaid(reference, policy)).any()
+    return not loss.is_first_decision and not (reference.reached_by(policy) & unsaid(reference, policy)).any()
 
 
 def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
@@ -226,10 +155,6 @@ def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
     needs_excuse = loss.is_excused and bool((lost - noise > allowed).any())
     if loss.is_excused:
         allowed = np.fmax(allowed, lost + noise)
-    has_own_margin = reference.standard.has_margin or reference.standard.tolerance is not None
-    by_default_margin = _is_judged_at_start(reference, stated) and not has_own_margin and not loss.is_excused
-    if is_stuck := by_default_margin and bool((lost > noise).any()) and never_finishes(reference, policy):
-        allowed = np.zeros(1)
     is_short, too_close = lost - noise > allowed + UNDERFLOW, lost + noise > allowed + UNDERFLOW
     if too_close.any() and not one_step_gap(basis, policy)[judged].any():
         # A tie must pass even a tolerance of 0, and where the value is 0.
@@ -242,6 +167,8 @@ def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
         verdict = "fail"
     elif says_something and not too_close.any() and not np.isnan(lost).any():
         verdict = "pass"
+    if is_stuck := verdict == "pass" and bool((lost > noise).any()) and _is_stuck(reference, stated, policy, loss):
+        verdict = "inconclusive"
     gap = np.zeros(mdp.n_states) if verdict == "pass" else one_step_gap(basis, policy)
     culprits = judged & (gap > 0)
     losers = judged & (loss.by_state > loss.noise) & is_short.any()
@@ -259,8 +186,8 @@ def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
         notes.append(f"It earns the optimum, within {within}.")
     elif np.isnan(lost).any():
         notes.append("The best total, or its own, is not determined, so the two cannot be compared.")
-    if is_stuck:
-        notes.append("It never ends an episode.")
+    elif is_stuck:
+        notes.append("It never ends an episode, as the optimal policy does. Only the discount keeps its loss small.")
     check = Check(
         claim="policy",
         verdict=verdict,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dp_solver.claims.earnings import earnings_of
 from dp_solver.claims.numbers import distance, sizes_of
-from dp_solver.claims.policy_check import earnings_of
 from dp_solver.diagnoses.case import Case
 from dp_solver.model.graph import UNREACHED, distances_to
 from dp_solver.model.text import quote

@@ -14,9 +14,9 @@ from dp_solver.answers.answer import Answer
 from dp_solver.answers.layout import layout_of
 from dp_solver.claims.check import Check
 from dp_solver.claims.claim import Stated
+from dp_solver.claims.earnings import one_step_gap
 from dp_solver.claims.exact_checks import claimed_numbers, true_numbers
 from dp_solver.claims.numbers import distance
-from dp_solver.claims.policy_check import one_step_gap
 from dp_solver.claims.reference import Reference
 from dp_solver.model.arrays import Floats, Ints, largest_finite
 from dp_solver.model.budget import checkpoint, reserve_more
