@@ -143,3 +143,29 @@ def test_a_textbook_runs_own_poor_policy_is_not_called_optimal():
     target = {"textbook": {"theta": 0.03}}
     check = dp_solver.verify(LAKE, {"policy": dp_solver.solve(LAKE, **target).policy}, target=target).checks[0]
     assert (check.verdict, check.message) == ("pass", "It is greedy for the target.")
+
+
+def points(question, **answers):
+    submissions = {student: {"q": answer} for student, answer in answers.items()}
+    book = dp_solver.grade({"questions": [{"id": "q", "points": 4, **question}]}, submissions)
+    return {student: mark.points for student, mark in zip(sorted(answers), book.students, strict=True)}
+
+
+def test_credit_for_each_entry_that_was_asked_for():
+    """Sutton and Barto's exercise 4.1."""
+    question = {
+        "mdp": {"grid": CORNERS, "gamma": 1},
+        "target": {"policy": "uniform"},
+        "require": ["q_values"],
+        "entries": [[11, "down"], [7, "down"]],
+    }
+    one = {"11": {"down": -1}}
+    answers = {"a": {"1": {"left": -1}}, "b": one, "c": one | {"7": {"down": -14}}, "d": one | {"7": {"down": -15}}}
+    assert points(question | {"credit": "each"}, **answers) == {"a": 0, "b": 2, "c": 2, "d": 4}
+    assert points(question, **answers) == {"a": 0, "b": 0, "c": 0, "d": 4}
+
+
+def test_credit_for_each_state_of_a_policy():
+    question = {"mdp": rows("x wait x; x go T 1 1; y go T 1 1; y quit T", 1), "require": ["policy"], "credit": "each"}
+    answers = {"a": {"x": "go", "y": "quit"}, "b": {"x": "go"}, "c": {"x": "wait", "y": "go"}, "d": {"y": "wait"}}
+    assert points(question, **answers) == {"a": 2, "b": 2, "c": 0, "d": 0}

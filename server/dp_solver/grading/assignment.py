@@ -23,6 +23,8 @@ class Exercise(Standard):
         *by_shape('Give a list of kinds of claim, such as ["values", "policy"]'),
     ]
     """The kinds of claim to hand in. A list shares the points evenly; a map gives each kind's weight."""
+    credit: Literal["all", "each"] = "all"
+    """each: a computed table earns in proportion to the entries that are right."""
     target: Target | None = None
     source: Source | None = None
     """The tables are to be learned from samples, by this method."""

@@ -85,6 +85,8 @@ class Marker:
         self.flags: list[Flag] = []
         self._flag(*flags_of(self._reference.answer), *lax_flags(self._reference, blank))
         self._flag(*(Flag("setting_ignored", f"{problem.where}: {problem.what}") for problem in unused))
+        if exercise.credit == "each" and (exercise.source is not None or not self.weights.keys() & set(TABLES)):
+            self._flag(Flag("setting_ignored", "credit: It has no effect: it is for tables that were computed."))
 
     def _flag(self, *flags: Flag) -> None:
         """For the teacher. Each is listed once, however many students it concerns."""
@@ -142,6 +144,16 @@ class Marker:
         readable = {kind: claim for kind, claim in claims.items() if self._judge({kind: claim}, problems)[0]}
         return self._judge(readable, problems) if len(readable) < len(claims) else (None, [])
 
+    def _share(self, check: Check) -> float:
+        """Of its kind's points. What is held to a margin is judged as a whole, and has no right entries to count."""
+        exercise = self._exercise
+        is_whole = exercise.source is not None or (check.claim == "policy" and exercise.has_margin)
+        if check.verdict != "fail" or exercise.credit == "all" or check.claim not in TABLES or is_whole:
+            return float(check.verdict == "pass")
+        right = max(check.checked - (check.wrong or 0), 0)
+        # A policy that idles on ties fails with no one entry wrong.
+        return right / check.required if right < check.required else 0.0
+
     def unmarked(self, why: str, verdict: Verdict = "fail") -> Mark:
         return Mark(self._exercise.id, 0.0, self._exercise.points, dict.fromkeys(self.weights, verdict), [], why, [])
 
@@ -173,7 +185,7 @@ class Marker:
         lines += [diagnosis.message for diagnosis in diagnoses]
         if extra := [quote(key) for key in handin if key not in KINDS]:
             lines.append(f"Ignored, since a submission gives only claims: {first_few(extra, 5)}.")
-        earned = sum(weight for kind, weight in self.weights.items() if verdicts[kind] == "pass")
+        earned = sum(self.weights[check.claim] * self._share(check) for check in checks)
         points = round(exercise.points * earned / sum(self.weights.values()), 6)
         codes = [diagnosis.code for diagnosis in diagnoses]
         return Mark(exercise.id, points, exercise.points, verdicts, codes, " ".join(lines), list(problems))
