@@ -200,30 +200,23 @@ def test_a_long_line_that_is_no_request_is_answered():
         assert server.ask("ping", {})["result"] == {}
 
 
-def test_frozen_lake_without_a_discount():
-    """On the large lake the goal can be reached surely, by keeping to the edge."""
+def plain_lake():
+    return {"gamma": 1, "transitions": gym_rows("FrozenLake8x8-v1")}
+
+
+def lake_shaped_by_tenths():
+    return json.loads(json.dumps(shaped_lake(POTENTIALS["tenths"], map_name="8x8")[0], default=int))
+
+
+@pytest.mark.parametrize(("make_lake", "value"), [(plain_lake, 1), (lake_shaped_by_tenths, 2.4)])
+def test_frozen_lake_without_a_discount(make_lake, value):
+    """On the large lake the goal can be reached surely, by keeping to the edge. Shaping adds its 14 steps' distance."""
 
     async def conversation(client):
-        lake = {"gamma": 1, "transitions": gym_rows("FrozenLake8x8-v1")}
+        lake = make_lake()
         solved = await answer(client, "solve", mdp=lake)
         assert solved["status"] == "converged"
-        assert abs(solved["start_value"] - 1) <= solved["error_bound"] <= 1e-6
-        claim = {"policy": solved["policy"], "values": solved["values"]}
-        assert (await answer(client, "verify", mdp={"id": solved["model_id"]}, claim=claim))["verdict"] == "pass"
-        always_down = {"policy": dict.fromkeys(solved["policy"], "1")}
-        assert (await answer(client, "verify", mdp=lake, claim=always_down))["verdict"] == "fail"
-
-    talk(conversation)
-
-
-def test_a_shaped_frozen_lake_without_a_discount():
-    """Shaping adds the start's distance from the goal, 14 tenths, to the sure win."""
-
-    async def conversation(client):
-        lake = json.loads(json.dumps(shaped_lake(POTENTIALS["tenths"], map_name="8x8")[0], default=int))
-        solved = await answer(client, "solve", mdp=lake)
-        assert solved["status"] == "converged"
-        assert abs(solved["start_value"] - 2.4) <= solved["error_bound"] <= 1e-6
+        assert abs(solved["start_value"] - value) <= solved["error_bound"] <= 1e-6
         claim = {"policy": solved["policy"], "values": solved["values"]}
         assert (await answer(client, "verify", mdp={"id": solved["model_id"]}, claim=claim))["verdict"] == "pass"
         always_down = {"policy": dict.fromkeys(solved["policy"], "1")}

@@ -35,3 +35,8 @@ def states_after_done(mdp: MDP) -> Bools:
     from_met = np.repeat(met[mdp.process.owner], np.diff(table.indptr))
     entered[table.given_successor[from_met]] = True
     return entered[:-1] & ~met[: mdp.n_states]
+
+
+def states_over(mdp: MDP) -> Bools:
+    """The states where no action or value is needed, since the episode has ended."""
+    return idle_states(mdp) | states_after_done(mdp)

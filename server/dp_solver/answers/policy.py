@@ -36,6 +36,15 @@ class Policy:
             return weights
         return (1 - exploration) * weights + exploration / np.diff(process.first)[process.owner]
 
+    def taken(self, process: Process, exploration: float = 0.0) -> Bools:
+        """The choices that it may make. It need not name a state's only one."""
+        forced: Bools = (np.diff(process.first) == 1)[process.owner]
+        return (self.chances(process, exploration) > 0) | forced
+
+    def undecided(self, process: Process) -> Bools:
+        """The states where there is a choice to make, and it makes none."""
+        return (self.choices < 0) & (np.diff(process.first) > 1)
+
     def missing(self, process: Process) -> Bools:
         return (self.choices < 0) & ~process.is_terminal
 

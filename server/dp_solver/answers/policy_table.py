@@ -6,22 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from dp_solver.answers.endings import idle_states, states_after_done
+from dp_solver.answers.endings import states_over
 from dp_solver.answers.policy import Policy
 from dp_solver.answers.tables import at_state, by_action, entries, find_action, find_name, read_number
 from dp_solver.forms.scalars import is_list, is_real
-from dp_solver.model.arrays import Bools, Ints
+from dp_solver.model.arrays import Ints
 from dp_solver.model.budget import checkpoint
 from dp_solver.model.mdp import MDP
 from dp_solver.model.names import ListedNames
 from dp_solver.model.refusal import MOST_PROBLEMS, Problem, Refusal, refuse, refuse_any
 from dp_solver.model.table import ROW_SUM_TOLERANCE
 from dp_solver.model.text import quote
-
-
-def _is_over(mdp: MDP) -> Bools:
-    """The states where no action is needed, since the episode has ended."""
-    return idle_states(mdp) | states_after_done(mdp)
 
 
 def _are_chances(mdp: MDP, state: int, row: Any) -> bool:
@@ -66,7 +61,7 @@ def _read_numbers(mdp: MDP, table: Any, where: str) -> Ints | None:
         return None
     table, acts = np.asarray(table), ~mdp.is_terminal
     if (table[acts] < 0).any() and find_name(mdp.actions, -1) is None:
-        acts = acts & ~(_is_over(mdp) & (table == -1))
+        acts = acts & ~(states_over(mdp) & (table == -1))
     keys, place = np.unique(table[acts], return_inverse=True)
 
     def spread(actions: Iterable[int | None]) -> Ints:
@@ -87,7 +82,7 @@ def _read_numbers(mdp: MDP, table: Any, where: str) -> Ints | None:
 
 def read_policy(mdp: MDP, table: Any, where: str) -> Policy:
     """Entries for terminal states are ignored. So is one that is no action, such as -1, where an episode is over."""
-    is_over = cache(lambda: _is_over(mdp))
+    is_over = cache(lambda: states_over(mdp))
     lotteries: dict[int, dict[int, float]] = {}
     if (actions := _read_numbers(mdp, table, where)) is None:
         actions, known = np.full(mdp.n_states, -1, np.int32), dict[Any, int]()
@@ -137,7 +132,7 @@ def read_whole_policy(mdp: MDP, table: Any, where: str) -> Policy:
     refuse_any("invalid_argument", (describe_illegal(mdp, where, *pair) for pair in policy.illegal))
     forced = policy.missing(process)
     if forced.any():
-        forced &= (np.diff(process.first) == 1) | np.append(_is_over(mdp), False)[: process.n_states]
+        forced &= (np.diff(process.first) == 1) | np.append(states_over(mdp), False)[: process.n_states]
     policy.choices[forced] = process.first[:-1][forced]
     if policy.weights is not None:
         policy.weights[policy.choices[forced]] = 1.0

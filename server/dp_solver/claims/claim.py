@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 from pydantic import Field, SkipValidation
 
-from dp_solver.answers.endings import idle_states, states_after_done
+from dp_solver.answers.endings import states_over
 from dp_solver.answers.policy import Policy
 from dp_solver.answers.policy_table import read_policy
 from dp_solver.answers.question import Table, Target
@@ -214,7 +214,7 @@ def _without_blanks(mdp: MDP, numbers: Numbers, state_of: Ints | slice) -> Numbe
     """Where the episode is over, NaN is an array's way to leave an entry out."""
     if not (is_blank := np.isnan(numbers.values)).any():
         return numbers
-    is_blank &= (idle_states(mdp) | states_after_done(mdp))[state_of]
+    is_blank &= states_over(mdp)[state_of]
     return Numbers(np.where(is_blank, 0.0, numbers.values), numbers.given & ~is_blank)
 
 

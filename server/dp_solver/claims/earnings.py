@@ -51,10 +51,9 @@ def _losses(optimum: Truth, policy: Policy, earned: Floats) -> Floats:
 
 
 def unsaid(reference: Reference, policy: Policy) -> Bools:
-    """The states where there is a choice to make, and the policy makes none."""
+    """The states that a whole policy covers, and this one leaves undecided."""
     mdp = reference.mdp
-    has_a_choice = np.diff(mdp.table.first[: mdp.n_states + 1]) > 1
-    return reference.needs_entry & has_a_choice & (policy.choices[: mdp.n_states] < 0)
+    return reference.needs_entry & policy.undecided(mdp.process)[: mdp.n_states]
 
 
 def never_finishes(reference: Reference, policy: Policy) -> bool:
@@ -63,7 +62,7 @@ def never_finishes(reference: Reference, policy: Policy) -> bool:
     def may_finish(each: Policy) -> bool:
         process, reached = reference.mdp.process, reference.reached_by(each)
         ends = process.matrix() @ process.is_terminal > 0
-        taken = (each.chances(process) > 0) | (np.diff(process.first) == 1)[process.owner]
+        taken = each.taken(process)
         is_open = reached & (reference.is_idle | unsaid(reference, each))
         return bool(is_open.any() or (ends & taken & np.append(reached, False)[process.owner]).any())
 

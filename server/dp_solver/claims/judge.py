@@ -100,8 +100,8 @@ def judge(reference: Reference, stated: Stated) -> list[Check]:
     for kind in stated.kinds:
         policy_passed = "policy" in checks and checks["policy"].verdict == "pass"
         with np.errstate(all="ignore"):
-            is_q = kind == "q_values"
-            checks[kind] = (
-                _decide_q_values(reference, stated) if is_q else _decide(reference, stated, kind, policy_passed)
-            )
+            if kind == "q_values":
+                checks[kind] = _decide_q_values(reference, stated)
+            else:
+                checks[kind] = _decide(reference, stated, kind, policy_passed)
     return list(checks.values())

@@ -149,7 +149,7 @@ def _earns_it_alone(reference: Reference, stated: Stated, policy: Policy, loss: 
 def check_policy(reference: Reference, stated: Stated, policy: Policy) -> Check:
     required, judged, illegal = _in_scope(reference, stated, policy)
     mdp, loss = reference.mdp, _loss_of(reference, stated, policy, judged)
-    missing = required & (policy.choices[: mdp.n_states] < 0) & (np.diff(mdp.table.first[: mdp.n_states + 1]) > 1)
+    missing = required & policy.undecided(mdp.process)[: mdp.n_states]
     basis = reference.answer if loss.earned is None else reference.answer.proven
     lost, noise, allowed, size = _measure(reference, stated, loss, judged)
     needs_excuse = loss.is_excused and bool((lost - noise > allowed).any())

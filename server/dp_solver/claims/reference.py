@@ -93,9 +93,7 @@ class Reference:
     def reached_by(self, policy: Policy) -> Bools:
         """The named states that this policy, exploring as the question does, can reach from the start."""
         process = self.mdp.process
-        # A policy may leave out a state that has only one action.
-        forced = (np.diff(process.first) == 1)[process.owner]
-        taken = (policy.chances(process, self.question.exploration) > 0) | forced
+        taken = policy.taken(process, self.question.exploration)
         return reachable(process, list(self.mdp.start), taken)[: self.mdp.n_states]
 
     def scope_of(self, stated: Stated) -> tuple[Bools, Bools]:

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from dp_solver.claims.check import Record
-from dp_solver.cli.streams import printable
 from dp_solver.grading.grade import Gradebook
 from dp_solver.model.budget import Budget, spending
 from dp_solver.model.rules import Flag
-from dp_solver.model.text import counted, shorten
+from dp_solver.model.text import counted, printable, shorten
 from dp_solver.tools.results import Choice, GridView, Solved, Verified
 
 _CLEAR_LINE = "\r\x1b[K"

@@ -9,13 +9,9 @@ from dataclasses import asdict
 from typing import Any, TextIO
 
 from dp_solver.model.refusal import Problem, Refusal, refuse
+from dp_solver.model.text import printable
 
 REFUSED = 2
-
-
-def printable(line: str) -> str:
-    """Users' names must not reach the terminal as control codes, nor start a line of their own."""
-    return line if line.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
 
 
 class _Stream(io.TextIOWrapper):

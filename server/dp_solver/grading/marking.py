@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from dp_solver.answers.question import Target, read_question
 from dp_solver.claims.asked import read_asked, read_asked_claim
 from dp_solver.claims.check import Check, Verdict
 from dp_solver.claims.claim import KINDS, TABLES, Claim, Kind, Stated
+from dp_solver.claims.earnings import unsaid
 from dp_solver.claims.exact_checks import claimed_numbers
 from dp_solver.claims.judge import judge, undecided
 from dp_solver.claims.laxness import lax_flags
@@ -110,8 +109,7 @@ class Marker:
     def _is_partial(self, stated: Stated, kind: Kind) -> bool:
         mdp, needed = self._reference.mdp, self._reference.needs_entry
         if kind == "policy" and stated.policy is not None:
-            has_a_choice = np.diff(mdp.table.first[: mdp.n_states + 1]) > 1
-            return bool((needed & has_a_choice & (stated.policy.choices[: mdp.n_states] < 0)).any())
+            return bool(unsaid(self._reference, stated.policy).any())
         needed = needed[mdp.process.owner] if kind == "q_values" else needed
         return bool((needed & ~claimed_numbers(stated, kind).given).any())
 

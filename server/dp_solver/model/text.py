@@ -24,9 +24,14 @@ def caption(name: object, most: int = 18) -> str:
     return shorten("".join(filter(str.isprintable, str(name))), most)
 
 
+def printable(line: str) -> str:
+    """Users' names must not reach a terminal as control codes, nor start a line of their own."""
+    return line if line.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
 def on_one_line(name: str) -> str:
-    """A name for a sentence, with line breaks and other control characters written as escapes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in shorten(name))
+    """A name for a sentence."""
+    return printable(shorten(name))
 
 
 def counted(count: int, noun: str) -> str:
